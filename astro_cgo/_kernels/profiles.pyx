@@ -1,0 +1,275 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, cpow=True
+"""Elliptical light profiles, fitted to one source after another and taken out of a residual image.
+
+Images are in units of their noise. A profile is measured on pairs of opposite points, of which the
+fainter counts, so a neighbour on one side leaves it alone. Fitting costs O(radius) a source and
+drawing O(area).
+"""
+
+from libc.math cimport INFINITY, M_PI, NAN, cos, exp, fabs, hypot, log, sin, sqrt, sqrtf
+from libc.stdint cimport int32_t
+
+import numpy as np
+
+cdef enum:
+    DIAMETERS = 8  # along which the shape is measured
+    ANGLES = 64  # the most diameters in one ring
+    RINGS = 128  # enough for any image, as the radii grow geometrically
+
+cdef double[ANGLES] COS
+cdef double[ANGLES] SIN
+for _i in range(ANGLES):
+    COS[_i], SIN[_i] = cos(M_PI * _i / ANGLES), sin(M_PI * _i / ANGLES)
+
+cdef double[32] P
+def tune(values):
+    for i, v in enumerate(values):
+        P[i] = v
+
+
+cdef struct Plane:
+    float* pixels
+    Py_ssize_t height, width
+
+cdef struct Model:
+    double x, y
+    double xx, xy, yy  # the symmetric matrix, of determinant 1, that takes a circle to an isophote
+    int rings
+    double[RINGS] radius
+    double[RINGS] value
+
+
+cdef inline double _sample(const Plane* image, double x, double y) noexcept nogil:
+    """Interpolate bilinearly; NaN outside."""
+    if not (0 <= x < image.width - 1 and 0 <= y < image.height - 1):
+        return NAN
+    cdef Py_ssize_t ix = <Py_ssize_t>x, iy = <Py_ssize_t>y
+    cdef const float* p = image.pixels + iy * image.width + ix
+    cdef double fx = x - ix
+    cdef double lower = p[0] + fx * (p[1] - p[0]), upper = p[image.width] + fx * (p[image.width + 1] - p[image.width])
+    return lower + (y - iy) * (upper - lower)
+
+
+cdef inline double _symmetric(const Plane* image, const Model* model, double radius, int angle) noexcept nogil:
+    """Return the mean of two opposite points if they agree within the noise, else nearly the fainter."""
+    cdef double dx = radius * (model.xx * COS[angle] + model.xy * SIN[angle])
+    cdef double dy = radius * (model.xy * COS[angle] + model.yy * SIN[angle])
+    cdef double a = _sample(image, model.x + dx, model.y + dy), b = _sample(image, model.x - dx, model.y - dy)
+    if a != a:
+        return b
+    if b != b:
+        return a
+    return min(0.5 * (a + b), min(a, b) * (1 + P[0]) + P[1])
+
+
+cdef void _recentre(const Plane* image, Model* model, double width) noexcept nogil:
+    """Move the centre to that of the light under a Gaussian weight, from which noise has pulled the peak."""
+    cdef int ring, angle, sign, _
+    cdef double total, mx, my, dx, dy, value, radius, weight
+    for _ in range(3):
+        total = mx = my = 0
+        for ring in range(1, 4):
+            radius = 0.6 * ring
+            weight = radius * exp(-0.5 * radius * radius)
+            for angle in range(0, 64, 16):
+                for sign in range(-1, 2, 2):
+                    dx, dy = sign * radius * width * COS[angle + 4 * ring], sign * radius * width * SIN[angle + 4 * ring]
+                    value = _sample(image, model.x + dx, model.y + dy)
+                    if value > 0:
+                        total += weight * value
+                        mx += weight * value * dx
+                        my += weight * value * dy
+        if total > 0:
+            model.x += 1.5 * mx / total
+            model.y += 1.5 * my / total
+
+
+cdef double _fit_shape(const Plane* image, Model* model, double peak, double level, double start) noexcept nogil:
+    """Stretch the model towards the isophote at ``level``; return that isophote's mean radius."""
+    cdef int angle
+    cdef double radius, inner, before, value, mean = 0, c = 0, s = 0, stretch, a, b, xx, xy, yx, yy, trace
+    for angle in range(0, 64, 8):
+        inner, before, radius = 0, peak, start
+        while True:
+            value = _symmetric(image, model, radius, angle)
+            if value <= level:
+                radius = inner + (radius - inner) * (before - level) / (before - value)
+                break
+            if not value < 1.3 * before + 1:  # a neighbour on both sides, or the image ends
+                radius = max(inner, 0.5 * start)
+                break
+            inner, before, radius = radius, value, radius * 1.25
+        radius = log(radius)
+        mean += radius / DIAMETERS
+        c += radius * (COS[angle] * COS[angle] - SIN[angle] * SIN[angle]) * 2 / DIAMETERS
+        s += radius * 2 * SIN[angle] * COS[angle] * 2 / DIAMETERS
+    stretch = hypot(c, s) + 1e-12
+    a = exp(min(stretch * peak * peak / (peak * peak + P[2]), 0.6))  # a faint source's shape is mostly noise
+    a, b = 0.5 * (a + 1 / a), 0.5 * (a - 1 / a) / stretch
+    xx, xy = model.xx * (a + b * c) + model.xy * b * s, model.xx * b * s + model.xy * (a - b * c)
+    yx, yy = model.xy * (a + b * c) + model.yy * b * s, model.xy * b * s + model.yy * (a - b * c)
+    # The product is no longer symmetric: the square root of its Gram matrix draws the same ellipse.
+    xx, xy, yy = xx * xx + xy * xy, xx * yx + xy * yy, yx * yx + yy * yy
+    trace = sqrt(xx + yy + 2)
+    model.xx, model.xy, model.yy = (xx + 1) / trace, xy / trace, (yy + 1) / trace
+    return exp(mean)
+
+
+cdef double _ring(const Plane* image, const Model* model, double radius, double grain) noexcept nogil:
+    """Return the mean light on an isophote, with the brightest points clipped; NaN if it is off the image."""
+    cdef double[ANGLES] values
+    cdef int stride = ANGLES // 4, count = 0, i, j
+    cdef double total = 0, ceiling, value
+    while stride > 1 and M_PI * radius * stride > 1.5 * grain * ANGLES:
+        stride //= 2
+    i = 0
+    while i < ANGLES:
+        value = _symmetric(image, model, radius, i)
+        i += stride
+        if value == value:
+            j = count
+            while j and values[j - 1] > value:
+                values[j] = values[j - 1]
+                j -= 1
+            values[j] = value
+            count += 1
+    if count == 0:
+        return NAN
+    ceiling = values[<int>(P[19] * count)]
+    ceiling += P[3] * fabs(ceiling) + P[4]
+    for i in range(count):
+        total += min(values[i], ceiling)
+    return total / count
+
+
+cdef void _fit_profile(const Plane* image, Model* model, double peak, double scale, double grain,
+                       double faintest, double shared) noexcept nogil:
+    """Measure rings outwards until the light ends, or levels off onto something else's."""
+    cdef int n = 1, i, back = 0
+    cdef double radius = 0, value, pedestal = 0
+    model.radius[0], model.value[0] = 0, peak
+    while n < RINGS - 1:
+        radius += max(0.6 * scale, 0.2 * radius)
+        value = _ring(image, model, radius, grain)
+        model.radius[n] = radius
+        if not value > faintest:
+            break
+        while model.radius[back + 1] * P[5] <= radius:
+            back += 1
+        if radius > 2.5 * scale and value < min(max(P[6], shared), P[7] * model.value[0]) and value > P[8] * model.value[back]:
+            pedestal = P[9] * min(value, model.value[n - 1])
+            break
+        model.value[n] = min(value, model.value[n - 1])
+        if model.value[n - 1] < P[20] * model.value[0]:
+            model.value[n] = min(model.value[n], model.value[n - 1] * (model.radius[n - 1] / radius) ** P[21])
+            if model.value[n] < faintest:
+                break
+        n += 1
+    model.radius[n], model.value[n], model.rings = radius, pedestal, n + 1
+    for i in range(n + 1):
+        model.value[i] -= pedestal
+
+
+cdef void _draw(const Model* model, Plane* residual, float* brightest, int32_t* owners, int32_t label, float edge,
+                float boost, float* table, Py_ssize_t size) noexcept nogil:
+    """Subtract the model, and claim the pixels where it is above ``edge`` and, boosted, the brightest so far."""
+    cdef double reach = model.radius[model.rings - 1], radius, half, middle, share
+    cdef Py_ssize_t steps = min(<Py_ssize_t>(4 * reach) + 1, size - 2), i, x, y, x0, x1, row
+    cdef int ring = 0
+    for i in range(steps + 1):
+        radius = reach * i / steps
+        while ring < model.rings - 2 and model.radius[ring + 1] < radius:
+            ring += 1
+        share = (radius - model.radius[ring]) / (model.radius[ring + 1] - model.radius[ring])
+        share = share if ring else share * share
+        table[i] = ((1 - share) * sqrt(model.value[ring]) + share * sqrt(model.value[ring + 1])) ** 2
+    table[steps + 1] = 0
+    cdef double tall = model.xy * model.xy + model.yy * model.yy, shear = model.xy * (model.xx + model.yy) / tall
+    cdef float along = tall * (steps / reach) ** 2, across, dx, place, value
+    cdef int cell
+    cdef bint claim
+    half = reach * sqrt(tall)
+    for y in range(<Py_ssize_t>max(model.y - half + 1, 0), min(<Py_ssize_t>(model.y + half) + 1, residual.height)):
+        across = (y - model.y) ** 2 / tall
+        half, middle = sqrt(max(reach * reach - across, 0.0) / tall), model.x + shear * (y - model.y)
+        x0, x1 = <Py_ssize_t>max(middle - half + 1, 0), min(<Py_ssize_t>(middle + half + 1), residual.width)
+        across *= (steps / reach) ** 2
+        row = y * residual.width
+        dx = x0 - middle
+        for x in range(row + x0, row + x1):
+            place = sqrtf(along * dx * dx + across)
+            cell = min(<int>place, <int>steps)
+            value = table[cell] + (place - cell) * (table[cell + 1] - table[cell])
+            residual.pixels[x] -= value
+            claim = (value > edge) & (value * boost > brightest[x])
+            owners[x] = label if claim else owners[x]
+            brightest[x] = value * boost if claim else brightest[x]
+            dx += 1
+
+
+cdef void _summarise(const Model* model, double* row) noexcept nogil:
+    """Write the flux, the half-light radius and the shape."""
+    cdef double[RINGS] within
+    cdef int i
+    within[0] = 0
+    for i in range(1, model.rings):
+        within[i] = within[i - 1] + 0.5 * M_PI * (
+            (model.radius[i] ** 2 - model.radius[i - 1] ** 2) * (model.value[i] + model.value[i - 1]))
+    row[0] = within[model.rings - 1]
+    i = 1
+    while within[i] < 0.5 * row[0]:
+        i += 1
+    row[1] = model.radius[i] - (model.radius[i] - model.radius[i - 1]) * (
+        (within[i] - 0.5 * row[0]) / (within[i] - within[i - 1]))
+    row[2], row[3], row[4] = model.xx, model.xy, model.yy
+
+
+cdef void _fit_compact(const Plane* image, Model* model, double peak, double grain) noexcept nogil:
+    """Find the shape, and the centre too if the source is faint and extended."""
+    cdef double level = min(max(P[11], P[12] * peak), 0.5 * peak), sigmas = sqrt(2 * log(peak / level))
+    cdef double size = _fit_shape(image, model, peak, level, 0.8 * sigmas * grain)
+    if peak < P[13] and size > P[14] * sigmas * grain:
+        _recentre(image, model, size / sigmas)
+        model.x, model.y = min(max(model.x, 0), image.width - 1), min(max(model.y, 0), image.height - 1)
+        _fit_shape(image, model, peak, level, 0.6 * size)
+    elif model.xx + model.yy > 2.02:
+        _fit_shape(image, model, peak, level, 0.7 * size)
+
+
+def fit_nodes(const float[:, ::1] image, float[:, ::1] residual, float[:, ::1] brightest, int32_t[:, ::1] owners,
+              const double[:, ::1] nodes, int32_t first, double grain, double isophote, double[:, ::1] out):
+    """Try each node in turn, and draw those that pass; node i claims pixels as ``first`` + i.
+
+    A row of ``nodes`` holds x, y (inside the image) and the other fields of `Nodes`, and a row of
+    ``out``, which is zero, gets the fields of `Profiles`. ``grain`` is the sigma of a point source.
+    """
+    cdef Plane plane = Plane(&residual[0, 0], residual.shape[0], residual.shape[1])
+    cdef Model model
+    cdef float[::1] table = np.empty(4 * (plane.height + plane.width) + 4, np.float32)
+    cdef Py_ssize_t i, x, y
+    cdef double peak, under, scale, exact
+    with nogil:
+        for i in range(nodes.shape[0]):
+            model.x, model.y, model.xx, model.xy, model.yy, scale = nodes[i, 0], nodes[i, 1], 1, 0, 1, nodes[i, 2]
+            x, y = <Py_ssize_t>(model.x + 0.5), <Py_ssize_t>(model.y + 0.5)
+            peak, under = residual[y, x], image[y, x] - residual[y, x]
+            if scale > grain:
+                peak = _ring(&plane, &model, 0.3 * scale, grain) + _ring(&plane, &model, 0.6 * scale, grain)
+                peak = 0.5 * P[10] * peak if peak > 0 else 0
+            out[i, 0], out[i, 1], out[i, 2], out[i, 3], out[i, 4] = model.x, model.y, peak, under, owners[y, x]
+            if not peak > max(nodes[i, 3], nodes[i, 4] * under, 1e-6) or brightest[y, x] == INFINITY:
+                continue
+            if scale <= grain:
+                exact = _sample(&plane, model.x, model.y)
+                peak = exact if exact > peak else peak
+                _fit_compact(&plane, &model, peak, grain)
+            _fit_profile(&plane, &model, peak, scale, grain, P[15] * min(isophote, P[16] * peak),
+                         1.5 * nodes[i, 5] - under)
+            x, y = <Py_ssize_t>(model.x + 0.5), <Py_ssize_t>(model.y + 0.5)
+            if brightest[y, x] == INFINITY:  # it has moved onto another's centre
+                continue
+            _draw(&model, &plane, &brightest[0, 0], &owners[0, 0], first + i, min(isophote, P[17] * model.value[0]),
+                  max(1, P[18] * brightest[y, x] / model.value[0]), &table[0], table.shape[0])
+            owners[y, x], brightest[y, x] = first + i, INFINITY
+            out[i, 0], out[i, 1] = model.x, model.y
+            _summarise(&model, &out[i, 5])

@@ -1,0 +1,97 @@
+"""Tell a galaxy's own arms and knots from the stars and companions seen against it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .branches import nearest_pixels, roots
+from .channels import Channels
+from .nodes import Relief
+from .scene import Profiles
+
+COLOUR_NOISE = 1.5  # colours agree if they differ by a tolerance, in radians, and this many sigmas
+
+# An arm is extended, rises little above its saddle, and has the colour of a much brighter, extended neighbour.
+ARM_RADIUS, ARM_HOST_RADIUS = 2.6, 3.0  # least half-light radii, in sigmas of a point source
+ARM_HEIGHT, ARM_PEAK, ARM_COLOUR = 2.5, 0.5, 0.15
+STEPPING_HEIGHT = 10.0  # a compact peak that rises less than this above its saddle may link an arm to its host
+
+# A knot holds a small share of its host's light, lies within its disc, and is one of a crowd of its colour.
+KNOT_HOST_RADIUS, KNOT_SHARE = 2.0, 0.1
+DISC, OUTSKIRTS = 2.2, 3.0  # in the host's half-light radii: where a crowd is counted, and where knots end
+CROWD, CROWD_EXCESS = 5, 2.5  # its least number, and least ratio to the sources expected there by chance
+CROWD_SHARPNESS = 8.5  # a node that was turned down counts for the crowd above this S/N in the sharp channel
+CROWD_COLOUR, HOST_COLOUR = 0.25, 0.15
+KNOT_PEAK = 5.0  # a node this much brighter than the crowd, and twice the light under it, is a star
+
+
+def _alike(colours: NDArray, others: NDArray, tolerance: float) -> NDArray:
+    """Return whether vectors of S/N, with bands along the first axis, point the same way within their noise."""
+    length = np.linalg.norm(colours, axis=0) + 1e-9
+    cosine = (colours * others).sum(0) / (length * (np.linalg.norm(others, axis=0) + 1e-9))
+    return np.arccos(cosine.clip(-1, 1)) < np.hypot(tolerance, COLOUR_NOISE * (len(colours) - 1) ** 0.5 / length)
+
+
+def find_neighbours(found: Profiles, relief: Relief, owners: NDArray, fwhm: float) -> tuple[NDArray, NDArray]:
+    """Return the row that each node lies on or leans against (or -1), and its height over its saddle."""
+    width = owners.shape[1]
+    branch = relief.branch(nearest_pixels(found.centres, width))
+    y, x = np.divmod(relief.peak[branch], width)
+    summit = (branch > 0) & (np.hypot(x - found.x, y - found.y) < np.maximum(fwhm, found.radius))
+    across = np.where(summit, relief.neighbour[branch], branch)
+    neighbour = np.where(across > 0, owners.take(relief.peak[across]) - 1, -1)
+    return np.where(found.owner >= 0, found.owner, neighbour), np.where(summit, relief.height[branch], 1)
+
+
+def find_arms(found: Profiles, neighbour: NDArray, height: NDArray, channels: Channels) -> NDArray:
+    """Return the row of which each node is an arm, or -1."""
+    rows, size = np.arange(len(neighbour)), found.radius / channels.grain
+    host = neighbour
+    for _ in range(6):
+        stepping = (host >= rows) | ((size[host] < ARM_HOST_RADIUS) & (height[host] < STEPPING_HEIGHT))
+        host = np.where((host >= 0) & stepping, neighbour[host], host)
+    arm = (host >= 0) & (host < rows) & (size > ARM_RADIUS) & (size[host] > ARM_HOST_RADIUS)
+    arm &= (height < ARM_HEIGHT) & (found.peak < ARM_PEAK * found.peak[host])
+    colours = channels.colours(found.x, found.y)
+    return np.where(arm & _alike(colours, colours[:, host], ARM_COLOUR), host, -1)
+
+
+def find_hosts(found: Profiles, part_of: NDArray) -> NDArray:
+    """Return the whole source that each node lies on, or -1; a speck on a galaxy gives way to the galaxy."""
+    whole = roots(part_of)
+    host = np.where(found.owner >= 0, whole[found.owner], -1)
+    for _ in range(3):
+        above = host[host]
+        host = np.where((host >= 0) & (above >= 0) & (found.flux[host] < KNOT_SHARE * found.flux[above]), above, host)
+    return host
+
+
+def find_knots(found: Profiles, hosts: NDArray, part_of: NDArray, channels: Channels) -> NDArray:
+    """Return which nodes are knots of their hosts."""
+    sharpness = channels.sharp.take(nearest_pixels(found.centres, channels.sharp.shape[1]))
+    small = (found.flux < KNOT_SHARE * found.flux[hosts]) & (found.radius[hosts] > KNOT_HOST_RADIUS * channels.grain)
+    rows = np.flatnonzero((hosts >= 0) & small & (found.fitted | (sharpness > CROWD_SHARPNESS)))
+    host, x, y = hosts[rows], found.x[rows], found.y[rows]
+    dx, dy = x - found.x[host], y - found.y[host]
+    distance = np.hypot(found.yy[host] * dx - found.xy[host] * dy, found.xx[host] * dy - found.xy[host] * dx)
+    inner = distance < DISC * found.radius[host]
+    within = (distance < OUTSKIRTS * found.radius[host]) | (part_of[found.owner[rows]] >= 0)
+
+    ring = 2.2 * channels.grain * np.exp(2j * np.pi * np.arange(8) / 8)
+    around = np.sort(channels.colours(x[:, None] + ring.real, y[:, None] + ring.imag))[..., 2:6].mean(-1)
+    colours = channels.colours(x, y) - around
+    snr = np.linalg.norm(colours, axis=0) + 1e-9
+
+    def crowd_sum(values: NDArray | float) -> NDArray:
+        return np.bincount(host, inner * values)[host]
+
+    crowd = crowd_sum(1.0)
+    density = np.count_nonzero(found.fitted & (found.owner < 0)) / channels.matched.size
+    crowded = (crowd >= CROWD) & (crowd > CROWD_EXCESS * density * np.pi * (DISC * found.radius[host]) ** 2)
+    like_crowd = _alike(colours, np.array([crowd_sum(band / snr) for band in colours]), CROWD_COLOUR)
+    like_host = _alike(colours, around, HOST_COLOUR)
+    contrast = found.peak[rows] / np.maximum(found.under[rows], 0.1)
+    modest = (snr < KNOT_PEAK * np.exp(crowd_sum(np.log(snr)) / np.maximum(crowd, 1))) | (contrast < 2)
+
+    knots = np.zeros(len(hosts), bool)
+    knots[rows] = (crowded & within & modest & (like_crowd | like_host)) | (inner & like_host & (contrast < 1))
+    return knots

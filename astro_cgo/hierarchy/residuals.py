@@ -1,0 +1,84 @@
+"""Nodes that show only once the others are taken out: close companions and diffuse light."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._threads import Threads
+from ..image.blocks import BLOCK
+from ..image.filters import shrink, smooth
+from ..image.robust import level_and_scatter, thin
+from .branches import find_branches, find_peaks, locate
+from .channels import WIDTH, Channels
+from .nodes import Nodes
+from .scene import Scene
+from .significance import WIDE_SHARE, gaussian_level
+
+HIDDEN_CONTRAST = 0.9  # a node with no peak in any tree must nearly outshine the light under it...
+HIDDEN_SHARPNESS = 1.4  # ...and be this significant in the sharp channel
+SCALES = (2, 4, 8)  # of the wide channels, in widths of the matched filter
+TRUSTED = 2.0  # the residual counts half where the profiles add up to this S/N, and less under brighter ones
+CLIP = 5.4  # so that no compact leftover makes a wide peak
+WIDE_FLOOR, WIDE_PROMINENCE = 1.0, 3.4
+
+
+def hidden_nodes(scene: Scene, channels: Channels, threads: Threads) -> Nodes:
+    """Return the significant peaks of the residual."""
+    peaks = find_peaks(scene.residual, channels.level, threads)
+    peaks = peaks[channels.sharp.take(peaks) > HIDDEN_SHARPNESS]
+    peaks = peaks[np.argsort(-scene.residual.take(peaks), kind="stable")]
+    return Nodes(locate(scene.residual, peaks), scene.grain, channels.level, HIDDEN_CONTRAST, scene.image.take(peaks))
+
+
+def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads) -> tuple[Nodes, NDArray, NDArray]:
+    """Return the significant nodes of the residual's wide channels, the most significant first.
+
+    Also return their S/N, and whether each is higher than the profiles under it at its own scale.
+    """
+    width = WIDTH * channels.psf
+    factor = 2 if width < 2.6 else 4 if width < 5.2 else 8
+    pyramid = [_weigh_residual(scene, factor, threads)]
+    for _ in SCALES[1:]:
+        pyramid.append([shrink(plane, 2) for plane in pyramid[-1]])
+    covered = channels.weights.any(0)
+
+    def search(step: int) -> NDArray:
+        sigma, cell = SCALES[step] * width, factor << step
+        if min(scene.image.shape) < 4 * sigma:
+            return np.zeros((0, 6))
+        blur = max(sigma**2 - channels.blur**2 - cell**2 / 12, 0) ** 0.5 / cell
+        light, weight, under = (smooth(plane, blur) for plane in pyramid[step])
+        wide = light / np.sqrt(np.maximum(weight, 0.3))
+
+        y, x = np.divmod(thin(np.flatnonzero(weight > 0.6), 8192), wide.shape[1])
+        sky = covered[np.minimum(y * cell // BLOCK, len(covered) - 1), x * cell // BLOCK]
+        offset, scatter = level_and_scatter(wide[y[sky], x[sky]])
+        expected = min((2 * sigma**2 * channels.roughness) ** -0.5, 1)
+        wide = (wide - max(offset, 0)) / max(scatter, 0.95 * expected)
+
+        tree = find_branches(wide, WIDE_FLOOR)
+        level = gaussian_level(alpha * WIDE_SHARE * 2 * sigma**2)
+        kept = (tree.height > level) & ((tree.prominence > WIDE_PROMINENCE) | (tree.neighbour < 0))
+        peaks = tree.peaks[kept]
+        centres = np.minimum((locate(wide, peaks) + 0.5) * cell - 0.5, np.array(scene.image.shape[::-1]) - 1)
+        scale = np.full(len(peaks), max(sigma, 1.01 * scene.grain))
+        return np.column_stack([centres, scale, tree.height[kept], light.take(peaks), under.take(peaks)])
+
+    found = np.concatenate(threads.map(search, range(len(SCALES))))
+    found = found[np.argsort(-found[:, 3], kind="stable")]
+    scale, snr, light, under = found.T[2:]
+    return Nodes(found[:, :2], scale, 0.4 * light, 0.0, 0.0), snr, light > under
+
+
+def _weigh_residual(scene: Scene, factor: int, threads: Threads) -> list[NDArray]:
+    """Return, binned by ``factor``: the weighted residual, the weight, and the weighted profiles."""
+
+    def weigh(y0: int, y1: int) -> list[NDArray]:
+        residual = scene.residual[y0:y1]
+        model = scene.image[y0:y1] - residual
+        weight = model * model
+        weight += TRUSTED**2
+        np.divide(TRUSTED**2, weight, out=weight)
+        model *= weight
+        return [shrink(plane, factor) for plane in (residual.clip(-CLIP, CLIP) * weight, weight, model)]
+
+    return [np.concatenate(strips) for strips in zip(*threads.strips(weigh, scene.image.shape), strict=True)]

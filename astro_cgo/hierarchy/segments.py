@@ -1,0 +1,69 @@
+"""From who owns each pixel to connected segments, labelled 1..N."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from .._kernels import regions
+from .._threads import SERIAL, Threads
+from .branches import roots
+
+
+@dataclass(frozen=True)
+class Segments:
+    """A label image and, for each label from 1 on, what detection knows of it.
+
+    ``seed`` is the flat index of a pixel near its centre, ``parent`` the label that it lies on (or
+    0), and ``significance`` its S/N in the channel that found it.
+    """
+
+    labels: NDArray
+    seed: NDArray
+    parent: NDArray
+    significance: NDArray
+
+    @classmethod
+    def none(cls, shape: tuple[int, ...]) -> "Segments":
+        return cls(np.zeros(shape, np.int32), np.zeros(0, np.intp), np.zeros(0, np.int32), np.zeros(0))
+
+    def areas(self) -> NDArray:
+        """Return the number of pixels of each label from 1 on."""
+        return np.bincount(self.labels[self.labels > 0], minlength=len(self.seed) + 1)[1:]
+
+    def keep(self, kept: NDArray, threads: Threads = SERIAL) -> "Segments":
+        """Erase the other labels, in place, and number the rest in raster order of their seeds.
+
+        A source whose parent is erased takes that parent's parent.
+        """
+        order = np.flatnonzero(kept)
+        order = order[np.argsort(self.seed[order], kind="stable")]
+        table = np.zeros(len(kept) + 1, np.int32)
+        table[order + 1] = np.arange(1, len(order) + 1)
+        relabel(self.labels, table, threads)
+        heir = np.concatenate([[0], roots(np.where(kept, -1, self.parent - 1)) + 1])
+        return Segments(self.labels, self.seed[order], table[heir[self.parent[order]]], self.significance[order])
+
+
+def relabel(labels: NDArray, table: NDArray, threads: Threads = SERIAL) -> None:
+    """Replace each label by table[label], in place."""
+    threads.strips(lambda y0, y1: regions.relabel(labels[y0:y1].reshape(-1), table), labels.shape)
+
+
+def connect(labels: NDArray, seeds: NDArray, connectivity: int) -> NDArray:
+    """Return, of each label, only the connected piece that holds its seed."""
+    connected = np.zeros_like(labels)
+    regions.keep_seeded(labels, seeds, connectivity == 8, connected, np.empty(np.count_nonzero(labels), np.int32))
+    return connected
+
+
+def spread(labels: NDArray, allowed: NDArray, connectivity: int) -> None:
+    """Grow the labels, in place, over every ``allowed`` pixel that they can reach."""
+    free = allowed & (labels == 0)
+    regions.spread(labels, free.view(np.uint8), np.flatnonzero(free), connectivity == 8)
+
+
+def label_islands(footprint: NDArray, connectivity: int) -> tuple[NDArray, int]:
+    """Label the connected regions of a footprint, in raster order of their first pixels."""
+    return ndimage.label(footprint, ndimage.generate_binary_structure(2, connectivity // 4), np.int32)

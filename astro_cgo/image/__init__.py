@@ -1,0 +1,1 @@
+"""The multi-band image: validation, missing data, sky, noise, PSF width and filtering."""

@@ -1,0 +1,154 @@
+"""Take the sky out of each band and put it in units of its noise."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._threads import SERIAL, Threads
+from . import psf
+from .blocks import BLOCK, Blocks
+from .filters import dilate, expand
+from .loading import Loaded, load
+from .missing import fill_gaps
+from .noise import Texture, noise_pattern, sample_sky
+from .observation import Observation
+from .robust import quantile
+from .sky import find_empty, fit_sky
+from .stripes import Stripes
+
+ROUNDS = 2  # of masking the sources and fitting the sky
+DARKEST = -6.0  # in sigmas: lower pixels are defects
+BRIGHTEST = 1e15  # in sigmas: keeps squares within float32
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What was measured of the band at ``index``. ``sky`` and ``noise`` are grids of blocks, in its unit."""
+
+    index: int
+    sky: NDArray
+    noise: NDArray
+    stripes: list[Stripes]
+    stripe_unit: float
+    texture: Texture
+    fwhm: float
+    missing: NDArray | None
+
+    def sky_image(self, shape: tuple[int, ...], dtype: np.dtype) -> NDArray:
+        """Return the sky of each pixel."""
+        level = float(self.sky.mean())
+        sky = _expand_precisely(self.sky - level, shape, dtype, extrapolate=True)
+        for stripes in self.stripes:
+            stripes.add_to(sky, self.stripe_unit)
+        sky += level
+        return sky
+
+    def noise_image(self, shape: tuple[int, ...], dtype: np.dtype) -> NDArray:
+        """Return the standard deviation of each pixel of sky."""
+        return _expand_precisely(self.noise, shape, dtype, extrapolate=False)
+
+
+def _expand_precisely(grid: NDArray, shape: tuple[int, ...], dtype: np.dtype, *, extrapolate: bool) -> NDArray:
+    unit = float(np.abs(grid).max()) or 1.0
+    image = expand((grid / unit).astype(np.float32), BLOCK, shape, extrapolate=extrapolate).astype(dtype, copy=False)
+    image *= unit
+    return image
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """The bands that are not blank, sky-subtracted and in units of their noise.
+
+    Attributes
+    ----------
+    pixels : list of ndarray
+        The float32 images. Making the channels uses them up.
+    bands : list of `Calibration`
+    depth : ndarray
+        For each band and block, the band's typical noise over the local one; 0 where it has no data.
+    sample : ndarray
+        The flat indices of some pixels of empty sky.
+    sampled : ndarray
+        For each band, which of those have data.
+    bright : ndarray
+        The (row, column) of blocks that hold bright sources.
+    """
+
+    pixels: list[NDArray]
+    bands: list[Calibration]
+    depth: NDArray
+    sample: NDArray
+    sampled: NDArray
+    bright: NDArray
+
+
+def calibrate(observation: Observation, fwhm: NDArray | None = None, threads: Threads = SERIAL) -> Calibrated | None:
+    """Measure the sky, the noise and, unless given, each band's PSF width. Return None if all are blank."""
+    loaded = {index: band for index, band in enumerate(threads.map(load, observation.bands)) if band is not None}
+    if not loaded:
+        return None
+    blocks, skies, noises = ([getattr(band, name) for band in loaded.values()] for name in ("blocks", "sky", "noise"))
+    empty = np.ones(blocks[0].mean.shape, bool)
+    for _ in range(ROUNDS):
+        empty, snr = find_empty(blocks, skies, noises, empty)
+        skies = [b.sky if b.curvature is None else fit_sky(b.blocks, empty, b.curvature) for b in loaded.values()]
+    sample, bright = sample_sky(empty, observation.shape), psf.bright_blocks(snr)
+
+    def finish(item: tuple[int, NDArray]) -> tuple[Calibration, NDArray, NDArray]:
+        index, sky = item
+        band = loaded[index]
+        sampled = np.isfinite(band.pixels.take(sample))
+        noise, texture = _measure_noise(band, sky, empty, sample)
+        _normalise(band, sky, noise)
+        if band.missing is not None:
+            fill_gaps(band.pixels, band.missing, dilate(snr > 10) & (band.blocks.coverage < 1), BLOCK)
+        width = psf.measure_fwhm(band.pixels, bright) if fwhm is None else fwhm[index]
+        covered = band.blocks.coverage > 0
+        depth = quantile(noise[covered], 0.5) / noise * dilate(covered)
+        sky, noise = band.offset + band.scale * sky.astype(float), band.scale * noise.astype(float)
+        return Calibration(index, sky, noise, band.stripes, band.scale, texture, width, band.missing), depth, sampled
+
+    bands, depth, sampled = zip(*threads.map(finish, zip(loaded, skies, strict=True)), strict=True)
+    widths = psf.complete([band.fwhm for band in bands])
+    return Calibrated(
+        [band.pixels for band in loaded.values()],
+        [replace(band, fwhm=float(width)) for band, width in zip(bands, widths, strict=True)],
+        np.array(depth),
+        sample,
+        np.array(sampled),
+        bright,
+    )
+
+
+def _measure_noise(band: Loaded, sky: NDArray, empty: NDArray, sample: NDArray) -> tuple[NDArray, Texture]:
+    """Return the standard deviation of the sky's pixels in each block, and their texture."""
+    faint = empty | (dilate(band.blocks.mean - sky) < quantile(band.noise[empty], 0.5))
+    if band.error is None:
+        pattern = noise_pattern(band.blocks.variance, faint, band.least_noise)
+    else:
+        inverse = Blocks.measure(1 / np.maximum(band.error, band.least_noise))
+        with np.errstate(divide="ignore"):
+            pattern = noise_pattern(inverse.mean**-2, faint, band.least_noise)
+    y, x = np.divmod(sample, band.pixels.shape[1])
+    block = y // BLOCK * sky.shape[1] + x // BLOCK
+    level, unit = sky.take(block), pattern.take(block)
+    texture = Texture.measure(*((band.pixels.take(sample + step, mode="clip") - level) / unit for step in (0, 1)))
+    return pattern * np.float32(texture.scatter if band.error is None else 1), texture
+
+
+def _normalise(band: Loaded, sky: NDArray, noise: NDArray) -> None:
+    inverse = 1 / noise
+
+    def normalise_strip(y0: int, y1: int) -> None:
+        rows = band.pixels[y0:y1]
+        weight = expand(inverse, BLOCK, rows.shape, y0)
+        rows -= expand(sky, BLOCK, rows.shape, y0, extrapolate=True)
+        rows *= weight
+        if band.error is not None:
+            # A pixel noisier than its block is weighed down, but a bright source keeps its shape.
+            excess = np.maximum(band.error[y0:y1] * weight, 1)
+            rows -= rows.clip(-5 * excess, 5 * excess) * (1 - 1 / excess)
+        np.clip(rows, DARKEST, BRIGHTEST, out=rows)
+
+    SERIAL.strips(normalise_strip, band.pixels.shape)

@@ -1,0 +1,42 @@
+"""The width of the PSF in each band, from the most compact bright sources."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels import statistics
+from .filters import FWHM_PER_SIGMA, dilate
+from .robust import quantile
+
+DEFAULT_FWHM = 3.0  # where no source is bright enough to measure
+DOUBTFUL_FWHM = 5.0  # the most that is believed of one or two sources, which may be galaxies
+NARROWEST, WIDEST = 0.5, 7.0  # sigmas, in pixels; anything narrower is a hot pixel or a cosmic ray
+MOST_SOURCES = 500
+WINGS = 1.06  # how much wider than a real PSF's core the Gaussian that fits it is
+
+
+def bright_blocks(snr: NDArray) -> NDArray:
+    """Return the (row, column) of blocks at the peaks of bright sources, spread evenly over the image."""
+    peaks = np.argwhere((snr > 5) & (snr >= dilate(snr)))
+    return np.ascontiguousarray(peaks[:: len(peaks) // MOST_SOURCES + 1])
+
+
+def measure_fwhm(band: NDArray, blocks: NDArray) -> float:
+    """Return the PSF's FWHM in a band in noise units, or NaN if it has no bright source."""
+    fits = np.zeros((len(blocks), 5))
+    statistics.measure_widths(band, blocks, WIDEST, fits)
+    _, _, sigma, ellipticity, snr = fits.T
+    usable = (snr > 12) & (sigma > NARROWEST) & (ellipticity < 0.2)
+    widths = sigma[usable] * FWHM_PER_SIGMA / WINGS
+    if len(widths) == 0:
+        return np.nan
+    if len(widths) < 3:
+        return min(float(widths.min()), DOUBTFUL_FWHM)
+    bounds = widths * (1 + 2 / snr[usable])  # so that noise does not choose the narrowest
+    return quantile(widths[widths <= 1.1 * quantile(bounds, max(0.04, 1.01 / len(bounds)))], 0.5)
+
+
+def complete(fwhm: list[float]) -> NDArray:
+    """Give each band that could not be measured the median of the others."""
+    widths = np.array(fwhm)
+    known = np.isfinite(widths)
+    return np.where(known, widths, np.median(widths[known]) if known.any() else DEFAULT_FWHM)

@@ -1,0 +1,65 @@
+"""Faint, long offsets of the sky along columns or rows, as chip gaps and bad columns leave in a stack."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from .blocks import BLOCK, Blocks
+from .robust import quantile
+
+SEGMENT = 16  # blocks: offsets are medians over segments this long
+LENGTH = 4  # segments: anything shorter may be a galaxy
+WIDTH = 17  # blocks: an offset is taken against the median of this many columns
+BRIGHTEST = 3.0  # in sigmas: anything brighter along a whole segment is a source
+
+
+@dataclass(frozen=True)
+class Stripes:
+    """The offsets of some ``lines`` (columns, or rows if ``transposed``) in each segment of their length."""
+
+    transposed: bool
+    lines: NDArray
+    offsets: NDArray
+
+    def add_to(self, image: NDArray, scale: float) -> None:
+        """Add the offsets, times ``scale``, to an image."""
+        view = image.T if self.transposed else image
+        place = ((np.arange(len(view)) + 0.5) / (SEGMENT * BLOCK) - 0.5).clip(0, len(self.offsets) - 1.001)
+        segment, share = place.astype(int), place[:, None] % 1
+        view[:, self.lines] += scale * ((1 - share) * self.offsets[segment] + share * self.offsets[segment + 1])
+
+
+def _segment_medians(columns: NDArray) -> NDArray:
+    ordered = np.sort(columns[: len(columns) // SEGMENT * SEGMENT].reshape(-1, SEGMENT, columns.shape[1]), axis=1)
+    return 0.5 * (ordered[:, SEGMENT // 2 - 1] + ordered[:, SEGMENT // 2])
+
+
+def find_stripes(band: NDArray, blocks: Blocks, sky: NDArray, noise: float) -> list[Stripes]:
+    """Return the stripes of a band that has NaN where data are missing."""
+    excess = (blocks.mean - sky) * (blocks.coverage > 0)
+    found = [_find_columns(band, excess, sky, noise, False), _find_columns(band.T, excess.T, sky.T, noise, True)]
+    return [stripes for stripes in found if stripes is not None]
+
+
+def _find_columns(band: NDArray, excess: NDArray, sky: NDArray, noise: float, transposed: bool) -> Stripes | None:
+    if len(band) < LENGTH * SEGMENT * BLOCK or excess.shape[1] < WIDTH:
+        return None
+    medians = _segment_medians(excess)
+    base = ndimage.median_filter(medians, (1, WIDTH), mode="mirror")
+    offsets = medians - base
+    limit = 2.2 * max(1.48 * quantile(np.abs(offsets), 0.5), 1.2 * noise / BLOCK / SEGMENT**0.5)
+    along = np.ones((LENGTH, 1), bool)
+    striped = ndimage.binary_opening(offsets > limit, along) | ndimage.binary_opening(offsets < -limit, along)
+    if not striped.any():
+        return None
+    striped = ndimage.maximum_filter(striped, (3, 5)) & ~ndimage.maximum_filter(medians > BRIGHTEST * noise, (5, 1))
+    lines = np.flatnonzero(np.repeat(striped.any(0), BLOCK)[: band.shape[1]])
+    if len(lines) == 0:
+        return None
+    block, rows = lines // BLOCK, len(band) // BLOCK
+    pixels = band[: rows * BLOCK, lines].reshape(rows, BLOCK, -1) - sky[:rows, None, block]
+    fine = _segment_medians(np.nan_to_num(pixels).mean(1))
+    fine -= base[: len(fine), block]
+    return Stripes(transposed, lines, ndimage.median_filter(fine, (3, 1), mode="mirror") * striped[: len(fine), block])
