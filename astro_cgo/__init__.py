@@ -1,0 +1,39 @@
+"""Find and segment the sources in single- and multi-band astronomical images, with no tuning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .catalog.flags import Flag
+    from .detectors.base import Detector
+    from .detectors.cgo import CGODetector
+    from .image.band import Band, Observation
+    from .io.reader import read
+    from .result import Result
+
+__version__ = "0.1.0"
+__all__ = ["Band", "CGODetector", "Detector", "Flag", "Observation", "Result", "read"]
+
+# Everything is imported on first use, so that the command line starts at once.
+_HOMES = {
+    "Band": "image.band",
+    "CGODetector": "detectors.cgo",
+    "Detector": "detectors.base",
+    "Flag": "catalog.flags",
+    "Observation": "image.band",
+    "Result": "result",
+    "read": "io.reader",
+}
+_MODULES = ("errors", "evaluate", "hierarchy", "simulate")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    if name in _MODULES:
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_MODULES, "__version__"])

@@ -17,10 +17,10 @@ def all_cores() -> int:
 
 
 class Threads:
-    """Run independent pieces of work on ``count`` threads, the caller's among them."""
+    """Run independent pieces of work on ``count`` threads, the caller's among them; None means all cores."""
 
-    def __init__(self, count: int = 1) -> None:
-        self._helpers = count - 1
+    def __init__(self, count: int | None = 1) -> None:
+        self._helpers = (count or all_cores()) - 1
         self._pool = ThreadPoolExecutor(max(self._helpers, 1))
 
     def __enter__(self) -> Self:

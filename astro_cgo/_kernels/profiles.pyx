@@ -21,10 +21,20 @@ cdef double[ANGLES] SIN
 for _i in range(ANGLES):
     COS[_i], SIN[_i] = cos(M_PI * _i / ANGLES), sin(M_PI * _i / ANGLES)
 
-cdef double[32] P
-def tune(values):
-    for i, v in enumerate(values):
-        P[i] = v
+# Levels are in sigmas of the noise; a share is of the source's peak unless it says otherwise.
+cdef double PAIR_NOISE = 0.6  # opposite points agree if their mean is within this of the fainter
+cdef double SHAPE_LEVEL = 10, SHAPE_SHARE = 0.055  # the shape is that of the isophote at the higher of these
+cdef double SHAPE_NOISE = 40  # an elongation is halved where the squared peak is this low
+cdef double FAINT = 15, EXTENDED = 1.7  # a fainter source this many times wider than a star is centred anew
+cdef double RING_QUANTILE = 0.3, RING_SLACK = 0.2, RING_NOISE = 3.7  # a ring is clipped at q * (1 + slack) + noise
+# A profile has levelled off if it keeps FLAT of its light over a ratio SPAN in radius, while below
+# LEVEL_SHARE and below LEVEL_LIGHT or SADDLE times its saddle. PEDESTAL of that light is not its own.
+cdef double SPAN = 1.4, FLAT = 0.9, LEVEL_SHARE = 0.4, LEVEL_LIGHT = 2, SADDLE = 1.5, PEDESTAL = 0.7
+cdef double WING_SHARE = 0.1, WING_SLOPE = 1.5  # below this share, the light falls at least as radius ** -slope
+cdef double WIDE_PEAK = 0.8  # a wide node's peak over the mean of its inner rings, which noise has raised
+cdef double DEPTH = 0.1, DEPTH_SHARE = 0.3  # a profile is followed to DEPTH times the isophote, or this share if lower
+cdef double EDGE_SHARE = 0.33  # its segment ends at the isophote, or this share if lower
+cdef double CORE = 3  # it keeps the pixels above 1 / CORE of its peak, whatever it lies on
 
 
 cdef struct Plane:
@@ -59,21 +69,23 @@ cdef inline double _symmetric(const Plane* image, const Model* model, double rad
         return b
     if b != b:
         return a
-    return min(0.5 * (a + b), min(a, b) * (1 + P[0]) + P[1])
+    return min(0.5 * (a + b), min(a, b) + PAIR_NOISE)
 
 
 cdef void _recentre(const Plane* image, Model* model, double width) noexcept nogil:
     """Move the centre to that of the light under a Gaussian weight, from which noise has pulled the peak."""
-    cdef int ring, angle, sign, _
+    cdef int ring, quarter, angle, sign, _
     cdef double total, mx, my, dx, dy, value, radius, weight
     for _ in range(3):
         total = mx = my = 0
         for ring in range(1, 4):
             radius = 0.6 * ring
             weight = radius * exp(-0.5 * radius * radius)
-            for angle in range(0, 64, 16):
+            for quarter in range(4):
+                angle = quarter * ANGLES // 4 + 4 * ring
                 for sign in range(-1, 2, 2):
-                    dx, dy = sign * radius * width * COS[angle + 4 * ring], sign * radius * width * SIN[angle + 4 * ring]
+                    dx = sign * radius * width * COS[angle]
+                    dy = sign * radius * width * SIN[angle]
                     value = _sample(image, model.x + dx, model.y + dy)
                     if value > 0:
                         total += weight * value
@@ -86,9 +98,10 @@ cdef void _recentre(const Plane* image, Model* model, double width) noexcept nog
 
 cdef double _fit_shape(const Plane* image, Model* model, double peak, double level, double start) noexcept nogil:
     """Stretch the model towards the isophote at ``level``; return that isophote's mean radius."""
-    cdef int angle
+    cdef int diameter, angle
     cdef double radius, inner, before, value, mean = 0, c = 0, s = 0, stretch, a, b, xx, xy, yx, yy, trace
-    for angle in range(0, 64, 8):
+    for diameter in range(DIAMETERS):
+        angle = diameter * ANGLES // DIAMETERS
         inner, before, radius = 0, peak, start
         while True:
             value = _symmetric(image, model, radius, angle)
@@ -104,7 +117,7 @@ cdef double _fit_shape(const Plane* image, Model* model, double peak, double lev
         c += radius * (COS[angle] * COS[angle] - SIN[angle] * SIN[angle]) * 2 / DIAMETERS
         s += radius * 2 * SIN[angle] * COS[angle] * 2 / DIAMETERS
     stretch = hypot(c, s) + 1e-12
-    a = exp(min(stretch * peak * peak / (peak * peak + P[2]), 0.6))  # a faint source's shape is mostly noise
+    a = exp(min(stretch * peak * peak / (peak * peak + SHAPE_NOISE), 0.6))
     a, b = 0.5 * (a + 1 / a), 0.5 * (a - 1 / a) / stretch
     xx, xy = model.xx * (a + b * c) + model.xy * b * s, model.xx * b * s + model.xy * (a - b * c)
     yx, yy = model.xy * (a + b * c) + model.yy * b * s, model.xy * b * s + model.yy * (a - b * c)
@@ -135,8 +148,8 @@ cdef double _ring(const Plane* image, const Model* model, double radius, double 
             count += 1
     if count == 0:
         return NAN
-    ceiling = values[<int>(P[19] * count)]
-    ceiling += P[3] * fabs(ceiling) + P[4]
+    ceiling = values[<int>(RING_QUANTILE * count)]
+    ceiling += RING_SLACK * fabs(ceiling) + RING_NOISE
     for i in range(count):
         total += min(values[i], ceiling)
     return total / count
@@ -154,14 +167,14 @@ cdef void _fit_profile(const Plane* image, Model* model, double peak, double sca
         model.radius[n] = radius
         if not value > faintest:
             break
-        while model.radius[back + 1] * P[5] <= radius:
+        while model.radius[back + 1] * SPAN <= radius:
             back += 1
-        if radius > 2.5 * scale and value < min(max(P[6], shared), P[7] * model.value[0]) and value > P[8] * model.value[back]:
-            pedestal = P[9] * min(value, model.value[n - 1])
+        if radius > 2.5 * scale and FLAT * model.value[back] < value < min(max(LEVEL_LIGHT, shared), LEVEL_SHARE * peak):
+            pedestal = PEDESTAL * min(value, model.value[n - 1])
             break
         model.value[n] = min(value, model.value[n - 1])
-        if model.value[n - 1] < P[20] * model.value[0]:
-            model.value[n] = min(model.value[n], model.value[n - 1] * (model.radius[n - 1] / radius) ** P[21])
+        if model.value[n - 1] < WING_SHARE * model.value[0]:
+            model.value[n] = min(model.value[n], model.value[n - 1] * (model.radius[n - 1] / radius) ** WING_SLOPE)
             if model.value[n] < faintest:
                 break
         n += 1
@@ -226,9 +239,9 @@ cdef void _summarise(const Model* model, double* row) noexcept nogil:
 
 cdef void _fit_compact(const Plane* image, Model* model, double peak, double grain) noexcept nogil:
     """Find the shape, and the centre too if the source is faint and extended."""
-    cdef double level = min(max(P[11], P[12] * peak), 0.5 * peak), sigmas = sqrt(2 * log(peak / level))
+    cdef double level = min(max(SHAPE_LEVEL, SHAPE_SHARE * peak), 0.5 * peak), sigmas = sqrt(2 * log(peak / level))
     cdef double size = _fit_shape(image, model, peak, level, 0.8 * sigmas * grain)
-    if peak < P[13] and size > P[14] * sigmas * grain:
+    if peak < FAINT and size > EXTENDED * sigmas * grain:
         _recentre(image, model, size / sigmas)
         model.x, model.y = min(max(model.x, 0), image.width - 1), min(max(model.y, 0), image.height - 1)
         _fit_shape(image, model, peak, level, 0.6 * size)
@@ -255,7 +268,7 @@ def fit_nodes(const float[:, ::1] image, float[:, ::1] residual, float[:, ::1] b
             peak, under = residual[y, x], image[y, x] - residual[y, x]
             if scale > grain:
                 peak = _ring(&plane, &model, 0.3 * scale, grain) + _ring(&plane, &model, 0.6 * scale, grain)
-                peak = 0.5 * P[10] * peak if peak > 0 else 0
+                peak = 0.5 * WIDE_PEAK * peak if peak > 0 else 0
             out[i, 0], out[i, 1], out[i, 2], out[i, 3], out[i, 4] = model.x, model.y, peak, under, owners[y, x]
             if not peak > max(nodes[i, 3], nodes[i, 4] * under, 1e-6) or brightest[y, x] == INFINITY:
                 continue
@@ -263,13 +276,14 @@ def fit_nodes(const float[:, ::1] image, float[:, ::1] residual, float[:, ::1] b
                 exact = _sample(&plane, model.x, model.y)
                 peak = exact if exact > peak else peak
                 _fit_compact(&plane, &model, peak, grain)
-            _fit_profile(&plane, &model, peak, scale, grain, P[15] * min(isophote, P[16] * peak),
-                         1.5 * nodes[i, 5] - under)
+            _fit_profile(&plane, &model, peak, scale, grain, DEPTH * min(isophote, DEPTH_SHARE * peak),
+                         SADDLE * nodes[i, 5] - under)
             x, y = <Py_ssize_t>(model.x + 0.5), <Py_ssize_t>(model.y + 0.5)
             if brightest[y, x] == INFINITY:  # it has moved onto another's centre
                 continue
-            _draw(&model, &plane, &brightest[0, 0], &owners[0, 0], first + i, min(isophote, P[17] * model.value[0]),
-                  max(1, P[18] * brightest[y, x] / model.value[0]), &table[0], table.shape[0])
+            _draw(&model, &plane, &brightest[0, 0], &owners[0, 0], first + i,
+                  min(isophote, EDGE_SHARE * model.value[0]), max(1, CORE * brightest[y, x] / model.value[0]),
+                  &table[0], table.shape[0])
             owners[y, x], brightest[y, x] = first + i, INFINITY
             out[i, 0], out[i, 1] = model.x, model.y
             _summarise(&model, &out[i, 5])

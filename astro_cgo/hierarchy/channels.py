@@ -87,7 +87,7 @@ def make_channels(image: Calibrated, alpha: float, threads: Threads, *, smoothed
     sample = image.sample[image.sampled.any(0)]
     scatter, roughness = _combined_noise(bands, noise, weights, sample)
     mean_psf, mean_blur = (float(np.sqrt((colour**2 * widths**2).sum())) for widths in (psf, blur))
-    roughness = max(roughness, 0.25 / (mean_blur**2 + smoothing.max() + 0.1))
+    roughness = max(roughness, 0.25 / (mean_blur**2 + float(smoothing.max()) + 0.1))
 
     skew = 4 / 3 * white * [band.texture.skewness for band in image.bands]
     share = LINEAR_SHARE if len(bands) > 1 else 1.5 * LINEAR_SHARE

@@ -1,6 +1,6 @@
 """From who owns each pixel to connected segments, labelled 1..N."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +16,15 @@ class Segments:
     """A label image and, for each label from 1 on, what detection knows of it.
 
     ``seed`` is the flat index of a pixel near its centre, ``parent`` the label that it lies on (or
-    0), and ``significance`` its S/N in the channel that found it.
+    0), and ``significance`` its S/N in the channel that found it. ``columns`` holds whatever else
+    the detector has to say of each source.
     """
 
     labels: NDArray
     seed: NDArray
     parent: NDArray
     significance: NDArray
+    columns: dict[str, NDArray] = field(default_factory=dict)
 
     @classmethod
     def none(cls, shape: tuple[int, ...]) -> "Segments":
@@ -32,18 +34,19 @@ class Segments:
         """Return the number of pixels of each label from 1 on."""
         return np.bincount(self.labels[self.labels > 0], minlength=len(self.seed) + 1)[1:]
 
-    def keep(self, kept: NDArray, threads: Threads = SERIAL) -> "Segments":
-        """Erase the other labels, in place, and number the rest in raster order of their seeds.
+    def keep(self, kept: NDArray, threads: Threads = SERIAL, rank: NDArray | None = None) -> "Segments":
+        """Erase the other labels, in place, and number the rest by ``rank``, or in raster order of their seeds.
 
         A source whose parent is erased takes that parent's parent.
         """
         order = np.flatnonzero(kept)
-        order = order[np.argsort(self.seed[order], kind="stable")]
+        order = order[np.argsort((self.seed if rank is None else rank)[order], kind="stable")]
         table = np.zeros(len(kept) + 1, np.int32)
         table[order + 1] = np.arange(1, len(order) + 1)
         relabel(self.labels, table, threads)
         heir = np.concatenate([[0], roots(np.where(kept, -1, self.parent - 1)) + 1])
-        return Segments(self.labels, self.seed[order], table[heir[self.parent[order]]], self.significance[order])
+        parent, columns = table[heir[self.parent[order]]], {key: value[order] for key, value in self.columns.items()}
+        return Segments(self.labels, self.seed[order], parent, self.significance[order], columns)
 
 
 def relabel(labels: NDArray, table: NDArray, threads: Threads = SERIAL) -> None:

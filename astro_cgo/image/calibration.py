@@ -1,5 +1,6 @@
 """Take the sky out of each band and put it in units of its noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,24 +8,28 @@ from numpy.typing import NDArray
 
 from .._threads import SERIAL, Threads
 from . import psf
+from .band import Observation
 from .blocks import BLOCK, Blocks
 from .filters import dilate, expand
 from .loading import Loaded, load
 from .missing import fill_gaps
 from .noise import Texture, noise_pattern, sample_sky
-from .observation import Observation
-from .robust import quantile
+from .robust import quantile, thin
 from .sky import find_empty, fit_sky
 from .stripes import Stripes
 
 ROUNDS = 2  # of masking the sources and fitting the sky
 DARKEST = -6.0  # in sigmas: lower pixels are defects
+DISAGREE = 2.0  # a given error is rescaled if it is off by this factor
 BRIGHTEST = 1e15  # in sigmas: keeps squares within float32
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """What was measured of the band at ``index``. ``sky`` and ``noise`` are grids of blocks, in its unit."""
+    """What was measured of the band at ``index``. ``sky`` and ``noise`` are grids of blocks, in its unit.
+
+    ``error_scale`` is the factor that a given error needed, and ``stars`` holds rows of x, y and S/N.
+    """
 
     index: int
     sky: NDArray
@@ -32,7 +37,9 @@ class Calibration:
     stripes: list[Stripes]
     stripe_unit: float
     texture: Texture
+    error_scale: float
     fwhm: float
+    stars: NDArray
     missing: NDArray | None
 
     def sky_image(self, shape: tuple[int, ...], dtype: np.dtype) -> NDArray:
@@ -83,7 +90,9 @@ class Calibrated:
     bright: NDArray
 
 
-def calibrate(observation: Observation, fwhm: NDArray | None = None, threads: Threads = SERIAL) -> Calibrated | None:
+def calibrate(
+    observation: Observation, fwhm: Sequence[float] | None = None, threads: Threads = SERIAL
+) -> Calibrated | None:
     """Measure the sky, the noise and, unless given, each band's PSF width. Return None if all are blank."""
     loaded = {index: band for index, band in enumerate(threads.map(load, observation.bands)) if band is not None}
     if not loaded:
@@ -99,15 +108,23 @@ def calibrate(observation: Observation, fwhm: NDArray | None = None, threads: Th
         index, sky = item
         band = loaded[index]
         sampled = np.isfinite(band.pixels.take(sample))
+        given = observation.bands[index]
         noise, texture = _measure_noise(band, sky, empty, sample)
-        _normalise(band, sky, noise)
+        error_scale = _error_scale(band, noise, texture, given.relative)
+        factor = texture.scatter if band.error is None else error_scale * band.error_unit
+        noise, texture = noise * np.float32(factor), replace(texture, scatter=texture.scatter / factor)
+        _normalise(band, sky, noise, factor)
         if band.missing is not None:
             fill_gaps(band.pixels, band.missing, dilate(snr > 10) & (band.blocks.coverage < 1), BLOCK)
-        width = psf.measure_fwhm(band.pixels, bright) if fwhm is None else fwhm[index]
+        width, stars = psf.measure_fwhm(band.pixels, bright)
+        width = (given.fwhm or width) if fwhm is None else fwhm[index]
         covered = band.blocks.coverage > 0
         depth = quantile(noise[covered], 0.5) / noise * dilate(covered)
         sky, noise = band.offset + band.scale * sky.astype(float), band.scale * noise.astype(float)
-        return Calibration(index, sky, noise, band.stripes, band.scale, texture, width, band.missing), depth, sampled
+        found = Calibration(
+            index, sky, noise, band.stripes, band.scale, texture, error_scale, width, stars, band.missing
+        )
+        return found, depth, sampled
 
     bands, depth, sampled = zip(*threads.map(finish, zip(loaded, skies, strict=True)), strict=True)
     widths = psf.complete([band.fwhm for band in bands])
@@ -122,7 +139,7 @@ def calibrate(observation: Observation, fwhm: NDArray | None = None, threads: Th
 
 
 def _measure_noise(band: Loaded, sky: NDArray, empty: NDArray, sample: NDArray) -> tuple[NDArray, Texture]:
-    """Return the standard deviation of the sky's pixels in each block, and their texture."""
+    """Return the pattern of the noise over the blocks, and the texture of the sky's pixels in units of it."""
     faint = empty | (dilate(band.blocks.mean - sky) < quantile(band.noise[empty], 0.5))
     if band.error is None:
         pattern = noise_pattern(band.blocks.variance, faint, band.least_noise)
@@ -133,11 +150,28 @@ def _measure_noise(band: Loaded, sky: NDArray, empty: NDArray, sample: NDArray) 
     y, x = np.divmod(sample, band.pixels.shape[1])
     block = y // BLOCK * sky.shape[1] + x // BLOCK
     level, unit = sky.take(block), pattern.take(block)
-    texture = Texture.measure(*((band.pixels.take(sample + step, mode="clip") - level) / unit for step in (0, 1)))
-    return pattern * np.float32(texture.scatter if band.error is None else 1), texture
+    here, beside = ((band.pixels.take(sample + step, mode="clip") - level) / unit for step in (0, 1))
+    if band.error is None or not band.noisy:
+        return pattern, Texture.measure(here, beside, 0.9)
+    return pattern, Texture.measure(here, beside, 0.9 * _roughness(band, pattern))
 
 
-def _normalise(band: Loaded, sky: NDArray, noise: NDArray) -> None:
+def _roughness(band: Loaded, pattern: NDArray) -> float:
+    """Return the noise from pixel to pixel in units of the pattern: no more than the true noise, sources or not."""
+    ratios = thin((band.blocks.variance / pattern**2)[np.isfinite(band.blocks.variance)])
+    return max(quantile(ratios, 0.4) ** 0.5, 1e-3) if ratios.size else 1.0
+
+
+def _error_scale(band: Loaded, pattern: NDArray, texture: Texture, relative: bool) -> float:
+    """Return what a given error must be multiplied by to describe the noise."""
+    if band.error is None or not band.noisy:
+        return 1.0
+    too_large = texture.scatter * texture.boost * DISAGREE < band.error_unit
+    too_small = _roughness(band, pattern) > DISAGREE * band.error_unit
+    return texture.scatter / band.error_unit if relative or too_large or too_small else 1.0
+
+
+def _normalise(band: Loaded, sky: NDArray, noise: NDArray, error_factor: float) -> None:
     inverse = 1 / noise
 
     def normalise_strip(y0: int, y1: int) -> None:
@@ -147,7 +181,7 @@ def _normalise(band: Loaded, sky: NDArray, noise: NDArray) -> None:
         rows *= weight
         if band.error is not None:
             # A pixel noisier than its block is weighed down, but a bright source keeps its shape.
-            excess = np.maximum(band.error[y0:y1] * weight, 1)
+            excess = np.maximum(band.error[y0:y1] * weight * error_factor, 1)
             rows -= rows.clip(-5 * excess, 5 * excess) * (1 - 1 / excess)
         np.clip(rows, DARKEST, BRIGHTEST, out=rows)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from .band import Band, union
 from .blocks import BLOCK, Blocks
 from .missing import find_padding, is_noisy
 from .noise import rough_pattern
-from .observation import Band
-from .robust import quantile
+from .robust import quantile, thin
 from .sky import first_sky
 from .stripes import Stripes, find_stripes
 
@@ -22,7 +22,7 @@ LARGEST = 1e15  # of the working copy: keeps squares within float32
 class Loaded:
     """``pixels`` is (data - offset) / scale, less the stripes and any given sky, with NaN where ``missing``.
 
-    Everything else is in the units of ``pixels``. ``error`` is the given error, if any.
+    Everything else is in the units of ``pixels``. ``error`` times ``error_unit`` is the given error, if any.
     """
 
     pixels: NDArray
@@ -30,12 +30,14 @@ class Loaded:
     scale: float
     missing: NDArray | None
     error: NDArray | None
+    error_unit: float
     blocks: Blocks
     sky: NDArray
     curvature: NDArray | None  # None if the sky was given
     stripes: list[Stripes]
     noise: NDArray
     least_noise: float
+    noisy: bool  # as against a model image
 
 
 def find_missing(band: Band, padded: bool) -> NDArray | None:
@@ -44,17 +46,15 @@ def find_missing(band: Band, padded: bool) -> NDArray | None:
     masks += [~np.isfinite(plane) for plane in (band.data, band.background) if plane is not None]
     if band.error is not None:
         masks.append(~((band.error > 0) & (band.error < np.inf)))
-    missing = None
-    for mask in masks:
-        if mask is not None and mask.any():
-            missing = mask if missing is None else missing | mask
-    return missing
+    return union(*masks)
 
 
 def load(band: Band) -> Loaded | None:
     """Return None for a band that is blank: with no data, or with one value only."""
-    noisy = band.error is not None or is_noisy(band.data)
-    missing = find_missing(band, noisy and is_noisy(band.data))
+    if band.data.size == 0:
+        return None
+    noisy = is_noisy(band.data)
+    missing = find_missing(band, noisy)
     for step in (max(min(band.data.shape) // 32, 1), 1):
         values = band.data[::step, ::step]
         values = (values if missing is None else values[~missing[::step, ::step]]).astype(np.float64)
@@ -65,14 +65,17 @@ def load(band: Band) -> Loaded | None:
     offset = quantile(values, 0.5)
     departures = np.abs(values - offset)
     scale = quantile(departures[departures > 0], 0.5) if noisy else float(departures.max())
+    error_unit = _typical(band.error, missing) / scale if band.error is not None and noisy else 1.0
     pixels = _rescale(band.data, offset if band.background is None else band.background, scale, missing)
-    error = None if band.error is None else _rescale(band.error, 0.0, scale, missing)
+    error = None if band.error is None else _rescale(band.error, 0.0, scale * error_unit, missing)
 
     blocks = Blocks.measure(pixels)
-    least = max(LEAST_NOISE if noisy else MODEL_NOISE * float(np.abs(blocks.mean).max()), LEAST_NOISE)
+    model = not noisy and error is None
+    least = max(MODEL_NOISE * float(np.abs(blocks.mean).max()) * model, LEAST_NOISE)
     noise = rough_pattern(blocks.variance, least)
     if band.background is not None:
-        return Loaded(pixels, 0.0, scale, missing, error, blocks, np.zeros_like(noise), None, [], noise, least)
+        sky = np.zeros_like(noise)
+        return Loaded(pixels, 0.0, scale, missing, error, error_unit, blocks, sky, None, [], noise, least, noisy)
     typical = quantile(noise, 0.5)
     sky, curvature = first_sky(blocks, typical)
     stripes = find_stripes(pixels, blocks, sky, typical) if noisy else []
@@ -80,7 +83,13 @@ def load(band: Band) -> Loaded | None:
         for lines in stripes:
             lines.add_to(pixels, -1)
         blocks = Blocks.measure(pixels)
-    return Loaded(pixels, offset, scale, missing, error, blocks, sky, curvature, stripes, noise, least)
+    return Loaded(
+        pixels, offset, scale, missing, error, error_unit, blocks, sky, curvature, stripes, noise, least, noisy
+    )
+
+
+def _typical(error: NDArray, missing: NDArray | None) -> float:
+    return quantile(thin(error.ravel() if missing is None else error[~missing]), 0.5)
 
 
 def _rescale(plane: NDArray, offset: float | NDArray, scale: float, missing: NDArray | None) -> NDArray:

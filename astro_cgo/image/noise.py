@@ -11,6 +11,7 @@ from .robust import level_and_scatter, quantile, thin
 
 SCALE = 2.0  # of the smooth pattern, in cells
 STEP = 0.9  # a departure from it is a step if it passes this share of the scatter between blocks
+CORRELATED = 0.06  # a lower correlation of neighbours may be chance, or faint sources
 SAMPLES = 16384  # how many pixels of empty sky the noise is measured on
 
 
@@ -27,7 +28,7 @@ def noise_pattern(variance: NDArray, usable: NDArray, least: float) -> NDArray:
     values = thin(variance[usable])
     if quantile(values, 0.05) == 0:  # so few photons that whole blocks have none
         least = max(least, float(values.mean()) ** 0.5)
-    logs = np.log(np.fmax(variance, least**2))
+    logs = np.log(np.maximum(np.where(known, variance, 0), least**2))
     weights = usable.astype(np.float32)
     scatter = 1.48 * quantile(thin(np.abs(logs - np.roll(logs, 1, 1))[usable]), 0.5) + 0.01
     filled = np.where(usable, logs, fit_surface(logs, weights, 1.0))
@@ -69,12 +70,18 @@ class Texture:
     correlation: float
     skewness: float
 
+    @property
+    def boost(self) -> float:
+        """How much the correlation raises the noise of a sum over many pixels, if it has a Gaussian shape."""
+        correlation = min(self.correlation, 0.998)
+        return float((correlation ** np.arange(-60, 61) ** 2).sum()) if correlation > CORRELATED else 1.0
+
     @classmethod
-    def measure(cls, here: NDArray, beside: NDArray) -> "Texture":
+    def measure(cls, here: NDArray, beside: NDArray, least: float) -> "Texture":
         """Measure sky-subtracted pixels of empty sky and their neighbours, in units of the noise pattern."""
         change = (here - beside)[np.isfinite(here - beside)]
         here = here[np.isfinite(here)]
-        scatter = max(level_and_scatter(here)[1], 0.9)
+        scatter = max(level_and_scatter(here)[1], least)
         if len(change) < 30:
             return cls(scatter, 0.0, 0.0)
         here = here.clip(-4 * scatter, 10 * scatter)

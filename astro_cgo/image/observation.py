@@ -1,7 +1,8 @@
 """What a caller passes in, validated once and put in one form. The caller's arrays are never altered."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import astropy.units as u
@@ -9,34 +10,10 @@ import numpy as np
 from astropy.nddata import NDData, StdDevUncertainty
 from numpy.typing import NDArray
 
-from ..errors import InputError, InputTypeError, TooLargeError
-
-#: The most pixels that one band may have: the kernels index them with 32 bits.
-MAX_PIXELS = 2**31 - 3
-
-
-@dataclass(frozen=True)
-class Band:
-    """One band. Its arrays share one (y, x) shape; ``error`` and ``background`` are in ``unit``."""
-
-    name: str
-    data: NDArray
-    unit: u.UnitBase | None = None
-    mask: NDArray | None = None
-    error: NDArray | None = None
-    background: NDArray | None = None
-
-
-@dataclass(frozen=True)
-class Observation:
-    """One or more bands on one pixel grid."""
-
-    bands: tuple[Band, ...]
-    wcs: Any = None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.bands[0].data.shape
+from ..errors import InputError, InputTypeError
+from .band import Band, Observation, union
+from .limits import check_size
+from .registration import Grid, celestial, register
 
 
 def observe(
@@ -47,33 +24,49 @@ def observe(
     background: Any = None,
     wcs: Any = None,
     bands: Sequence[str] | None = None,
+    zero_point: Any = None,
+    grid: Grid | None = None,
+    taken: Sequence[str] = (),
 ) -> Observation:
-    """Validate the arguments of a detector's call."""
-    planes = _split(data)
-    shape = planes[0][0].shape
-    if any(plane.shape != shape for plane, *_ in planes):
-        shapes = ", ".join(str(plane.shape) for plane, *_ in planes)
-        raise InputError(f"the bands of data have different shapes ({shapes}): put them on one pixel grid first")
-    if shape[0] * shape[1] > MAX_PIXELS:
-        raise TooLargeError(f"data has {shape[0] * shape[1]:,} pixels a band, past the limit of {MAX_PIXELS:,}: cut it up")
+    """Validate the arguments of a detector's call, and put the bands on one grid, which may be given.
 
-    errors, masks, backgrounds = (
-        [None] * len(planes) if value is None else per_band(name, value, len(planes), shape)
+    Bands with no names are numbered on from those ``taken``.
+    """
+    planes = _split(data)
+    count, shape = len(planes), max((plane.data.shape for plane in planes), key=np.prod)
+    check_size("data", count, shape[0] * shape[1])
+    if len({plane.data.shape for plane in planes}) > 1 and not all(x is None for x in (error, mask, background)):
+        raise InputError("the bands of data have different shapes: put each one's error and mask in its NDData")
+    errors, masks, skies = (
+        [None] * count if value is None else per_band(name, value, count, shape)
         for name, value in (("error", error), ("mask", mask), ("background", background))
     )
+    zero_points = [None] * count if zero_point is None else numbers_per_band("zero_point", zero_point, count)
+    wcs = None if wcs is None else celestial(wcs)
+
     result = []
-    for index, name in enumerate(_names(bands, len(planes))):
-        plane, unit, own_mask, own_error, own_wcs = planes[index]
-        sigma = own_error if errors[index] is None else _in_unit("error", errors[index], unit)
-        if sigma is not None and (sigma < 0).any():
-            raise InputError(f"error is negative in band {name!r}: pass standard deviations")
-        ignored = None if masks[index] is None else np.asarray(masks[index], bool)
-        if own_mask is not None:
-            ignored = own_mask if ignored is None else own_mask | ignored
-        sky = None if backgrounds[index] is None else _in_unit("background", backgrounds[index], unit)
-        result.append(Band(name, plane, unit, ignored, sigma, sky))
-        wcs = own_wcs if wcs is None else wcs
-    return Observation(tuple(result), wcs)
+    for band, name, sigma, ignored, sky, zero in zip(
+        planes, _names(bands, planes, len(taken)), errors, masks, skies, zero_points, strict=True
+    ):
+        changes = {"name": name, "wcs": wcs, "zero_point": zero}
+        if sigma is not None:
+            changes |= {"error": _in_unit("error", sigma, band.unit), "relative": False}
+            if (changes["error"] < 0).any():
+                raise InputError("error has negative values: pass standard deviations")
+        if ignored is not None:
+            changes["mask"] = union(band.mask, np.asarray(ignored, bool))
+        if sky is not None:
+            changes["background"] = _in_unit("background", sky, band.unit)
+        result.append(replace(band, **{key: value for key, value in changes.items() if value is not None}))
+    return register(result, grid, data.notes if isinstance(data, Observation) else ())
+
+
+def numbers_per_band(name: str, value: Any, count: int) -> list[Any]:
+    """Spread a finite number, or one for each band, into one float a band."""
+    numbers = np.atleast_1d(value)
+    if numbers.dtype.kind not in "iuf" or numbers.shape not in ((1,), (count,)) or not np.isfinite(numbers).all():
+        raise InputError(f"{name}={value!r} must be one number, or one for each of the {count} bands")
+    return np.broadcast_to(numbers.astype(float), count).tolist()
 
 
 def per_band(name: str, value: Any, count: int, shape: tuple[int, ...]) -> list[Any]:
@@ -90,44 +83,51 @@ def per_band(name: str, value: Any, count: int, shape: tuple[int, ...]) -> list[
     for item in map(np.asanyarray, value):
         if item.dtype.kind not in "biuf":
             raise InputTypeError(f"{name} must hold real numbers, not {item.dtype}")
-        try:
-            images.append(np.broadcast_to(item, shape, subok=True))
-        except ValueError:
-            images.append(item)
-        if images[-1].shape != shape or (name == "mask" and item.ndim and item.shape != shape):
+        sizes = zip(item.shape[::-1], shape[::-1], strict=False)
+        spreads = item.ndim <= 2 and all(size in (1, full) for size, full in sizes)
+        if not spreads or (name == "mask" and item.ndim and item.shape != shape):
             raise InputError(f"{name} must have the same shape as the input image, {shape}, not {item.shape}")
+        if isinstance(item, np.ma.MaskedArray):
+            item = item.filled(True) if name == "mask" else item.astype(float).filled(np.nan)
+        images.append(np.broadcast_to(item, shape, subok=True))
     return images
 
 
 def _in_unit(name: str, value: Any, unit: u.UnitBase | None) -> NDArray:
     """Strip the unit of a value; a bare one is taken to be in the data's unit."""
-    if isinstance(value, u.Quantity):
-        if unit is None or not value.unit.is_equivalent(unit):
-            raise InputError(f"{name} is in {value.unit} but data is in {unit or 'no unit'}: give them the same units")
-        value = value.to_value(unit)
-    return np.where(np.ma.getmaskarray(value), np.nan, value) if np.ma.is_masked(value) else np.asarray(value)
+    if not isinstance(value, u.Quantity):
+        return np.asarray(value)
+    if unit is None or not value.unit.is_equivalent(unit):
+        raise InputError(f"{name} is in {value.unit} but data is in {unit or 'no unit'}: give them the same units")
+    return value.to_value(unit)
 
 
-def _names(bands: Sequence[str] | None, count: int) -> list[str]:
-    if bands is None:
-        return [f"band{number}" for number in range(1, count + 1)]
-    names = [bands] if isinstance(bands, str) and count == 1 else [str(name) for name in bands]
+def _names(given: Sequence[str] | None, bands: list[Band], before: int) -> list[str]:
+    count = len(bands)
+    if given is None:
+        names = [band.name for band in bands]
+        distinct = count + before == 1 or (all(names) and len(set(names)) == count)
+        return names if distinct else [f"band{number}" for number in range(before + 1, before + count + 1)]
+    names = [given] if isinstance(given, str) and count == 1 else [str(name) for name in given]
     if len(names) != count or len(set(names)) != count or "" in names:
-        raise InputError(f"bands={bands!r} must hold {count} different names, one for each band of data")
+        raise InputError(f"bands={given!r} must hold {count} different names, one for each band of data")
     return names
 
 
-def _split(data: Any) -> list[tuple[NDArray, Any, NDArray | None, NDArray | None, Any]]:
-    """Return each band's pixels, unit, mask, standard deviation and WCS."""
-    if isinstance(data, list | tuple) and data and (isinstance(data[0], NDData) or np.ndim(data[0]) >= 2):
-        return [plane for item in data for plane in _split(item)]
+def _split(data: Any) -> list[Band]:
+    if isinstance(data, Observation):
+        return list(data.bands)
+    if isinstance(data, list | tuple) and data and not (isinstance(data[0], list | tuple) and np.ndim(data[0]) < 2):
+        return [band for item in data for band in _split(item)]
+    if isinstance(data, str | os.PathLike):
+        raise InputTypeError(f"data must be an array, not the path {str(data)!r}: pass astro_cgo.read(path)")
     unit, mask, error, wcs = getattr(data, "unit", None), getattr(data, "mask", None), None, None
     if isinstance(data, NDData):
-        if data.uncertainty is not None and hasattr(data.uncertainty, "represent_as"):
-            with np.errstate(divide="ignore"):  # an inverse variance of zero marks missing data
+        if hasattr(data.uncertainty, "represent_as"):
+            with np.errstate(divide="ignore", invalid="ignore"):  # an inverse variance of zero marks missing data
                 sigma = data.uncertainty.represent_as(StdDevUncertainty)
             error = sigma.array if unit is None else sigma.quantity.to_value(unit)
-        data, wcs = data.data, data.wcs
+        data, wcs = data.data, None if data.wcs is None else celestial(data.wcs)
     array = np.asarray(getattr(data, "unmasked", data))
     if array.dtype.kind not in "biuf":
         raise InputTypeError(f"data must be an array of real numbers, not {type(data).__name__} of {array.dtype}")
@@ -136,8 +136,8 @@ def _split(data: Any) -> list[tuple[NDArray, Any, NDArray | None, NDArray | None
     if array.ndim == 3 and array.shape[2] <= 4 and array.shape[0] > 16:
         raise InputError(f"data has shape {array.shape}, with the bands last: pass np.moveaxis(data, -1, 0)")
     cube = array if array.ndim == 3 else array[None]
-    masks = [None] * len(cube) if mask is None or not np.any(mask) else np.broadcast_to(np.asarray(mask, bool), cube.shape)
-    errors = [None] * len(cube) if error is None else np.broadcast_to(error, cube.shape)
-    if array.ndim == 3 and wcs is not None:
-        wcs = getattr(wcs, "celestial", wcs)
-    return [(plane, unit, m, e, wcs) for plane, m, e in zip(cube, masks, errors, strict=True)]
+    masks, errors = (
+        [None] * len(cube) if plane is None else np.broadcast_to(plane, cube.shape)
+        for plane in (np.asarray(mask, bool) if np.any(mask) else None, error)
+    )
+    return [Band("", plane, unit, m, error=e, wcs=wcs) for plane, m, e in zip(cube, masks, errors, strict=True)]

@@ -20,19 +20,21 @@ def bright_blocks(snr: NDArray) -> NDArray:
     return np.ascontiguousarray(peaks[:: len(peaks) // MOST_SOURCES + 1])
 
 
-def measure_fwhm(band: NDArray, blocks: NDArray) -> float:
-    """Return the PSF's FWHM in a band in noise units, or NaN if it has no bright source."""
+def measure_fwhm(band: NDArray, blocks: NDArray) -> tuple[float, NDArray]:
+    """Return the PSF's FWHM in a band in noise units (NaN if it has no bright source), and its stars' x, y and S/N."""
     fits = np.zeros((len(blocks), 5))
     statistics.measure_widths(band, blocks, WIDEST, fits)
     _, _, sigma, ellipticity, snr = fits.T
     usable = (snr > 12) & (sigma > NARROWEST) & (ellipticity < 0.2)
     widths = sigma[usable] * FWHM_PER_SIGMA / WINGS
+    stars = fits[usable][:, [0, 1, 4]]
     if len(widths) == 0:
-        return np.nan
+        return np.nan, stars
     if len(widths) < 3:
-        return min(float(widths.min()), DOUBTFUL_FWHM)
+        return min(float(widths.min()), DOUBTFUL_FWHM), stars[:0]
     bounds = widths * (1 + 2 / snr[usable])  # so that noise does not choose the narrowest
-    return quantile(widths[widths <= 1.1 * quantile(bounds, max(0.04, 1.01 / len(bounds)))], 0.5)
+    narrow = widths <= 1.1 * quantile(bounds, max(0.04, 1.01 / len(bounds)))
+    return quantile(widths[narrow], 0.5), stars[narrow]
 
 
 def complete(fwhm: list[float]) -> NDArray:

@@ -131,10 +131,10 @@ def _mark_targets(truth: Table, segments: NDArray, fwhm: float) -> None:
     px, py = pixels = np.rint(places.T).astype(int)
     snr = np.asarray(truth["snr"])
     distance, neighbour = KDTree(places).query(places, 16)
-    stronger = np.append(snr, 0)[neighbour] > snr[:, None]
+    stronger = np.pad(snr, (0, 1))[neighbour] > snr[:, None]
     truth["px"], truth["py"] = px, py
     truth["gap"] = np.where(stronger, distance, np.inf).min(1) / fwhm
     truth["visible"] = segments[py, px] == truth["label"]
-    inside = ((pixels.T >= EDGE) & (pixels.T < np.array(segments.shape[::-1]) - EDGE)).all(1)
+    inside = ((pixels.T >= EDGE) & (np.array(segments.shape[::-1]) - EDGE > pixels.T)).all(1)
     truth["target"] = truth["visible"] & inside & (snr >= TARGET_SNR) & (truth["gap"] >= 1)
     truth.meta.update(FWHM=fwhm, EDGE=EDGE)

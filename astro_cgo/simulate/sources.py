@@ -37,7 +37,7 @@ def draw_sources(survey: Survey, shape: tuple[int, int], rng: np.random.Generato
         x = y = radius = 0.0
         for index in range(round(density * shape[0] * shape[1] / 1e6)):
             if kind == "galaxy" and index and rng.random() < 0.1:
-                x, y = (x, y) + rng.normal(0, 2 * fwhm + radius, 2)
+                x, y = rng.normal((x, y), 2 * fwhm + radius)
             else:
                 x, y = rng.uniform(0, 1, 2) * shape[::-1]
             x, y = np.clip((x, y), 0, (shape[1] - 1, shape[0] - 1))

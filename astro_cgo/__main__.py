@@ -1,0 +1,8 @@
+"""``python -m astro_cgo`` is the ``astro-cgo`` command."""
+
+import sys
+
+from .cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

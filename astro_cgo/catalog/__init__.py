@@ -1,0 +1,1 @@
+"""Measurements of the sources: photutils' catalogues, PSF-matched fluxes, flags and tables."""

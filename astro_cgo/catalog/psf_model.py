@@ -1,0 +1,91 @@
+"""A band's PSF as a sum of round Gaussians, for aperture corrections and PSF-matched fluxes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, special
+
+from .._kernels import apertures
+from ..image.filters import FWHM_PER_SIGMA
+from .bands import Prepared
+
+WIDTHS = np.array([0.8, 1.1, 1.5, 2.2, 3.2, 4.6])  # of the Gaussians, in sigmas of the PSF's core
+MOST_STARS, LEAST_STARS = 40, 3
+REACH = 4.0  # of the fit, in FWHMs
+BETA = 3.0  # of the Moffat profile that stands in where there are too few stars
+MATCHED_WIDTH = 1.6  # the sigma of the matched aperture, in sigmas of the widest PSF
+MATCHED_REACH = 5.0  # in sigmas of that aperture
+STEPS = 256  # in a table of weights
+
+
+@dataclass(frozen=True)
+class PSFModel:
+    """Gaussians of some ``sigmas``, whose ``shares`` of the light add up to 1."""
+
+    sigmas: NDArray
+    shares: NDArray
+
+    @classmethod
+    def fit(cls, prepared: Prepared, labels: NDArray) -> "PSFModel":
+        """Fit the band's brightest clean stars, leaving out the pixels of their neighbours."""
+        sigmas = WIDTHS * prepared.fwhm / FWHM_PER_SIGMA
+        squares, values, errors = _star_pixels(prepared, labels)
+        if not len(values):
+            squares = np.linspace(0, REACH * prepared.fwhm, 64) ** 2
+            values = (1 + 4 * (2 ** (1 / BETA) - 1) * squares / prepared.fwhm**2) ** -BETA
+            errors = 0.02 * values + 1e-4
+        design = np.exp(-0.5 * squares[:, None] / sigmas**2) / errors[:, None]
+        values, good = values / errors, np.ones(len(values), bool)
+        for _ in range(2):
+            basis, triangle = np.linalg.qr(design[good])
+            heights = optimize.nnls(triangle, basis.T @ values[good])[0] + 1e-12
+            misfit = np.abs(values - design @ heights)
+            good = misfit <= max(4, 6 * np.median(misfit))
+        return cls(sigmas, heights * sigmas**2 / (heights * sigmas**2).sum())
+
+    def enclosed(self, radius: NDArray) -> NDArray:
+        """Return the share of the light within each radius."""
+        return 1 - np.exp(-0.5 * (radius[:, None] / self.sigmas) ** 2) @ self.shares
+
+    def matched_weights(self, sigma: float) -> NDArray | None:
+        """Return the table of the weight that this PSF blurs into a Gaussian of height 1, or None if it is too wide."""
+        k = (np.arange(96) + 0.5) * 12 / sigma / 96
+        spectrum = np.exp(-0.5 * (k * sigma) ** 2) / (np.exp(-0.5 * (k[:, None] * self.sigmas) ** 2) @ self.shares)
+        if not spectrum[-1] < 1e-3:
+            return None
+        radii = MATCHED_REACH * sigma * np.linspace(0, 1, STEPS) ** 0.5
+        return special.j0(radii[:, None] * k) @ (spectrum * k) * (k[1] - k[0]) * sigma**2
+
+
+def _star_pixels(prepared: Prepared, labels: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the squared radii, the values and the errors of the pixels of stars scaled to one height."""
+    band, reach = prepared.band, int(REACH * prepared.fwhm) + 1
+    stars = np.zeros((0, 3)) if prepared.calibration is None else prepared.calibration.stars
+    stars = stars[((stars[:, :2] >= reach) & (stars[:, :2] < np.array(labels.shape[::-1]) - reach - 1)).all(1)]
+    x, y, snr = stars[np.argsort(-stars[:, 2])[:MOST_STARS]].T[:, :, None, None]
+    offsets = np.arange(-reach, reach + 1)
+    rows, columns = np.rint(y).astype(int) + offsets[:, None], np.rint(x).astype(int) + offsets
+    squares, values, owner = (rows - y) ** 2 + (columns - x) ** 2, band.data[rows, columns], labels[rows, columns]
+    good = np.isfinite(values) & ((owner == 0) | (owner == owner[:, reach, reach, None, None]))
+    if band.saturated is not None:
+        good &= ~band.saturated[rows, columns]
+    core = np.exp(-0.5 * squares * (FWHM_PER_SIGMA / prepared.fwhm) ** 2)
+    height, power = ((np.where(good, plane, 0) * core).sum((1, 2), keepdims=True) for plane in (values, core))
+    clean = (good | (squares > prepared.fwhm**2)).all((1, 2), keepdims=True) & (height > 0)
+    good &= clean & (squares < reach**2) & (np.count_nonzero(clean) >= LEAST_STARS)
+    values = values * power / np.where(clean, height, 1)
+    # No star counts for more than an S/N of 300, as real PSFs vary, and are not round.
+    errors = np.hypot(np.sqrt(power) / np.minimum(snr, 300), 0.03 * core)
+    return squares[good], values[good], errors[good]
+
+
+def weighted_sums(
+    image: NDArray, error: NDArray, x: NDArray, y: NDArray, radius: NDArray | float, table: NDArray
+) -> NDArray:
+    """Return, as three rows, the sums under a table of weights, their errors, and the share of the weight with data."""
+    circles = np.column_stack(np.broadcast_arrays(x, y, radius)).astype(float)
+    sums = np.empty((len(circles), 3))
+    apertures.weighted_sums(image, error, circles, table, sums)
+    whole = np.pi * circles[:, 2] ** 2 * np.trapezoid(table) / (len(table) - 1)
+    return np.array([sums[:, 0], np.sqrt(sums[:, 1]), sums[:, 2] / whole])

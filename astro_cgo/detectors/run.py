@@ -1,0 +1,68 @@
+"""One call of a detector: calibrate the bands, find the sources, and apply the caller's limits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._threads import Threads
+from ..hierarchy.channels import Channels, make_channels
+from ..hierarchy.footprints import divide, find_islands, whole_islands
+from ..hierarchy.segments import Segments
+from ..image.band import Observation
+from ..image.calibration import Calibration, calibrate
+
+DEFAULT_PIXELS, DEFAULT_CONTRAST = 5, 0.001  # with a threshold; without one there is no such limit
+
+
+@dataclass(frozen=True)
+class Job:
+    """A detector's settings and method, as they apply to one call. A contrast of 1 means no deblending."""
+
+    segment: Callable[[Channels, int, Threads], Segments]
+    alpha: float
+    fwhm: Sequence[float] | None
+    footprint: NDArray | None
+    n_pixels: tuple[int, int]
+    contrast: float
+    connectivity: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one call found. ``weights`` is each calibrated band's share of the detection image, block by block."""
+
+    segments: Segments
+    calibrations: list[Calibration]
+    weights: NDArray
+
+
+def label(observation: Observation, job: Job, threads: Threads) -> tuple[NDArray, int]:
+    """Return the labels and their number, doing no more than that needs."""
+    if job.footprint is not None and (job.contrast == 1 or not job.footprint.any()):
+        return find_islands(job.footprint, job.n_pixels[0], job.connectivity, threads)
+    segments = run(observation, job, threads).segments
+    return segments.labels, len(segments.seed)
+
+
+def run(observation: Observation, job: Job, threads: Threads) -> Run:
+    """Find the sources."""
+    image, footprint = calibrate(observation, job.fwhm, threads), job.footprint
+    if image is None:
+        found, light = Segments.none(observation.shape), np.zeros(observation.shape, np.float32)
+        bands, weights = [], np.zeros((0, 1, 1), np.float32)
+    else:
+        channels = make_channels(image, job.alpha, threads, smoothed=footprint is not None)
+        found, light = job.segment(channels, job.connectivity, threads), channels.matched
+        bands, weights = image.bands, channels.weights
+
+    if footprint is not None or job.contrast or max(job.n_pixels) > 1:
+        footprint = found.labels > 0 if footprint is None else footprint
+        whole = whole_islands(*find_islands(footprint, job.n_pixels[0], job.connectivity, threads), light)
+        found = divide(whole, found, light, job.n_pixels[1], job.contrast, job.connectivity, threads)
+    gaps = [band.missing for band in bands if band.missing is not None]
+    if job.footprint is None and gaps and len(gaps) == len(bands):
+        found.labels[np.logical_and.reduce(gaps)] = 0
+        found = found.keep(found.areas() >= min(job.n_pixels), threads)
+    return Run(found, bands, weights)

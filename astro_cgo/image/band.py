@@ -1,0 +1,89 @@
+"""The bands of an image, with all that is known of them before detection."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import astropy.units as u
+from astropy.io.fits import Header
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, repr=False)
+class Band:
+    """One band. Its arrays share one (y, x) shape.
+
+    Attributes
+    ----------
+    name : str
+        Empty for a lone band that was given none.
+    data : ndarray
+    unit : `~astropy.units.UnitBase` or None
+    mask, saturated : bool ndarray or None
+        The pixels to ignore, and those that are saturated.
+    error, background : ndarray or None
+        The standard deviation and the sky of each pixel, in ``unit``.
+    relative : bool
+        Whether ``error`` is known only up to a factor, as when it comes from a weight map.
+    wcs : WCS or None
+    zero_point : float or None
+        The magnitude of a source whose pixels add up to 1.
+    gain : float or None
+        Electrons per unit of ``data``.
+    fwhm : float or None
+        The PSF's width in pixels, if it was measured before the band was resampled.
+    header : `~astropy.io.fits.Header`
+        The header that the band came with.
+    """
+
+    name: str
+    data: NDArray
+    unit: u.UnitBase | None = None
+    mask: NDArray | None = None
+    saturated: NDArray | None = None
+    error: NDArray | None = None
+    background: NDArray | None = None
+    relative: bool = False
+    wcs: Any = None
+    zero_point: float | None = None
+    gain: float | None = None
+    fwhm: float | None = None
+    header: Header = field(default_factory=Header)
+
+    def __repr__(self) -> str:
+        return f"<Band {self.name!r} of shape {self.data.shape}>"
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One or more bands on one pixel grid, as `~astro_cgo.read` returns and every detector takes.
+
+    Attributes
+    ----------
+    bands : tuple of `Band`
+    wcs : WCS or None
+    notes : tuple of str
+        What was taken as what, and what was resampled.
+    """
+
+    bands: tuple[Band, ...]
+    wcs: Any = field(default=None, repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The height and width in pixels."""
+        return self.bands[0].data.shape
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the bands."""
+        return [band.name for band in self.bands]
+
+
+def union(*masks: NDArray | None) -> NDArray | None:
+    """Return where any of the masks is true, or None if that is nowhere. It may be one of them, not a copy."""
+    total = None
+    for mask in masks:
+        if mask is not None and mask.any():
+            total = mask if total is None else total | mask
+    return total

@@ -1,0 +1,122 @@
+"""Put bands on one pixel grid by their WCS, conserving flux."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import astropy.units as u
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError, InputTypeError
+from .band import Band, Observation
+from .calibration import calibrate
+from .limits import check_size
+
+ALIGNED = 0.05  # grids that agree within this many pixels are one
+COARSER = 1.2  # past this ratio of pixel areas, interpolation would skip over light
+
+
+class Grid(NamedTuple):
+    """A shape and, if there is one, its WCS."""
+
+    shape: tuple[int, ...]
+    wcs: Any
+
+
+def celestial(wcs: Any) -> Any:
+    """Return the two celestial axes of a WCS, or None if it has none."""
+    if not hasattr(wcs, "pixel_to_world"):
+        raise InputTypeError(f"wcs must be an astropy or gwcs WCS, not {type(wcs).__name__}")
+    if hasattr(wcs, "has_celestial"):
+        return None if not wcs.has_celestial else wcs if wcs.naxis == 2 else wcs.celestial
+    return wcs
+
+
+def pixel_area(grid: Grid) -> float:
+    """Return the solid angle of the central pixel, in steradians."""
+    x, y = np.array([[0, 1, 0], [0, 0, 1]]) + (np.array(grid.shape[::-1])[:, None] - 1) / 2
+    centre, right, above = grid.wcs.pixel_to_world(x, y).represent_as("unitspherical").to_cartesian().xyz.value.T
+    return float(np.linalg.norm(np.cross(right - centre, above - centre)))
+
+
+def register(bands: Sequence[Band], grid: Grid | None = None, notes: Sequence[str] = ()) -> Observation:
+    """Put the bands on ``grid``, by default the finest of theirs. A band with no WCS must have its shape."""
+    grids = [Grid(band.data.shape, band.wcs) for band in bands]
+    if grid is None:
+        located = [own for own in grids if own.wcs is not None]
+        grid = located[0] if located else grids[0]
+        if any(own.wcs is not grid.wcs for own in located):
+            areas = np.array([pixel_area(own) for own in located])
+            grid = located[int(np.argmax(areas < 1.02 * np.nanmin(areas)))]
+    result, notes = [], list(notes)
+    for band, own in zip(bands, grids, strict=True):
+        if own.wcs is None or grid.wcs is None or own.wcs is grid.wcs:
+            if own.shape != grid.shape:
+                raise InputError(
+                    f"the bands have different shapes, {grid.shape} and {own.shape} (band {band.name!r}), and no WCS "
+                    "to register them by: put them on one pixel grid first"
+                )
+        elif own.shape != grid.shape or not _aligned(own, grid):
+            check_size("the common grid", len(bands), int(np.prod(grid.shape)), 10 * int(np.prod(grid.shape)))
+            band = _resample(band, grid)
+            notes.append(f"{band.name}: registered onto the common grid of {grid.shape[1]} x {grid.shape[0]} pixels")
+        result.append(replace(band, wcs=grid.wcs))
+    return Observation(tuple(result), grid.wcs, tuple(notes))
+
+
+def _aligned(one: Grid, other: Grid) -> bool:
+    """Compare on the sky, since a distorted WCS may not invert precisely."""
+    y, x = np.meshgrid(*(np.linspace(0, size - 1, 5) for size in one.shape))
+    apart = one.wcs.pixel_to_world(x, y).separation(other.wcs.pixel_to_world(x, y)).radian
+    return bool(np.isfinite(apart).any() and np.nanmax(apart) < ALIGNED * pixel_area(one) ** 0.5)
+
+
+def _resample(band: Band, grid: Grid) -> Band:
+    """Resample a band. Its noise and PSF are measured first, as interpolation leaves a ripple in the noise."""
+    from reproject import reproject_adaptive, reproject_interp
+
+    shape = band.data.shape
+    ratio = pixel_area(grid) / pixel_area(Grid(shape, band.wcs))
+    planes, fwhm = {"data": np.full(shape, np.nan)}, None
+    if (calibrated := calibrate(Observation((band,)))) is not None:
+        (found,) = calibrated.bands
+        fwhm = found.fwhm / ratio**0.5 if len(found.stars) else None
+        planes["data"] = band.data if found.missing is None else np.where(found.missing, np.nan, band.data)
+        planes["error"] = found.noise_image(shape, np.dtype(float)) if band.error is None else band.error
+    planes |= {name: getattr(band, name) for name in ("background", "saturated") if getattr(band, name) is not None}
+
+    stack = np.array([np.ones(shape), *planes.values()], float)
+    stack[np.isinf(stack)] = np.nan
+    options = {"shape_out": (len(stack), *grid.shape), "return_footprint": False, "roundtrip_coords": False}
+    if ratio > COARSER:
+        stack = reproject_adaptive((stack, band.wcs), grid.wcs, boundary_mode="ignore", **options)
+    else:
+        stack = reproject_interp((stack, band.wcs), grid.wcs, **options)
+    if not np.isfinite(stack[0]).any():
+        raise InputError(
+            f"band {band.name!r} does not overlap the other bands on the sky: run each field or chip on its own, "
+            "naming a chip as in file.fits[SCI,1]"
+        )
+
+    # A surface brightness keeps its values; anything else keeps its sum.
+    scale = 1.0 if _is_surface_brightness(band.unit) else ratio
+    new: dict[str, Any] = {name: plane * scale for name, plane in zip(planes, stack[1:], strict=True)}
+    if "saturated" in new:
+        new["saturated"] = new["saturated"] > 0.05 * scale
+    if band.zero_point is not None:
+        new["zero_point"] = band.zero_point + 2.5 * float(np.log10(scale / ratio))
+    if band.gain is not None:
+        new["gain"] = band.gain * ratio / scale
+    return replace(band, **{"error": None} | new, mask=None, relative=True, fwhm=fwhm)
+
+
+def _is_surface_brightness(unit: u.UnitBase | None) -> bool:
+    parts = zip(getattr(unit, "bases", ()), getattr(unit, "powers", ()), strict=True)
+    return any(power < 0 and base.is_equivalent((u.sr, u.rad, u.beam)) for base, power in parts)
+
+
+def sky_positions(wcs: Any, x: NDArray, y: NDArray, frame: str = "icrs") -> tuple[NDArray, NDArray]:
+    """Return the longitudes and latitudes, in degrees, of some pixel positions."""
+    sky = wcs.pixel_to_world(np.asarray(x), np.asarray(y)).transform_to(frame, merge_attributes=False).spherical
+    return sky.lon.deg, sky.lat.deg

@@ -1,0 +1,117 @@
+"""What FITS headers say of a band, and the headers that we write."""
+
+import json
+import re
+import warnings
+from typing import Any
+
+import astropy.units as u
+import numpy as np
+from astropy.io import fits
+from astropy.utils.exceptions import AstropyWarning
+from astropy.wcs import WCS
+
+from ..errors import InputError
+from ..image.registration import Grid, celestial, pixel_area
+
+ZERO_POINTS = ("MAGZERO", "MAGZP", "PHOTZP", "ABMAGZP", "ZPAB", "ZEROPT", "ZP")
+SPELLINGS = {
+    "nanomaggies": "nmgy",
+    "jy/beam": "Jy/beam",
+    "mjy/beam": "mJy/beam",
+    "adu": "adu",
+    "dn": "DN",
+    "dn/s": "DN/s",
+}
+SPELLINGS |= {"electrons": "electron", "electrons/s": "electron/s", "counts": "count", "counts/s": "count/s"}
+NANOMAGGY = 22.5
+
+
+def number(header: fits.Header, *keys: str) -> float | None:
+    """Return the first of some cards that holds a finite number other than 0."""
+    values = (header.get(key) for key in keys)
+    return next((float(value) for value in values if type(value) in (int, float) and 0 < abs(value) < np.inf), None)
+
+
+def parse_unit(text: Any) -> u.UnitBase | None:
+    """Return the unit that a text names. One that astropy does not know keeps its name."""
+    text = str(text or "").strip()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AstropyWarning)
+        unit = u.Unit(SPELLINGS.get(text.lower(), text), parse_strict="silent") if text else None
+    return (
+        u.def_unit(text)
+        if (unit is not None and not isinstance(unit, u.UnitBase)) or isinstance(unit, u.UnrecognizedUnit)
+        else unit
+    )
+
+
+def filter_name(header: fits.Header) -> str:
+    """Return the first word of the filter's name, or an empty string."""
+    for key in ("PUPIL", "FILTER", "FILTER1", "FILTER2", "FILTNAM1", "BAND"):
+        words = str(header.get(key) or "").split()
+        if (
+            words
+            and not words[0].upper().startswith(("CLEAR", "N/A"))
+            and (key != "PUPIL" or re.match(r"F\d", words[0]))
+        ):
+            return words[0]
+    return ""
+
+
+def zero_point(header: fits.Header, unit: u.UnitBase | None, grid: Grid) -> float | None:
+    """Return the magnitude of a source whose pixels add up to 1, if the unit or a card gives it."""
+    if unit is not None:
+        if unit.is_equivalent(u.nmgy):
+            return NANOMAGGY - 2.5 * float(np.log10(unit.to(u.nmgy)))
+        if unit.is_equivalent(u.Jy / u.sr) and grid.wcs is not None:
+            unit = unit * pixel_area(grid) * u.sr
+        for flux in (unit, unit * u.pix):
+            if flux.is_equivalent(u.Jy):
+                return float((1 * flux).to_value(u.ABmag))
+    if (flux := number(header, "FLUXMAG0")) and flux > 0:
+        return 2.5 * float(np.log10(flux))
+    if (flam := number(header, "PHOTFLAM")) and (pivot := number(header, "PHOTPLAM")) and flam > 0:
+        if unit in (u.electron, u.count, u.DN):
+            flam /= number(header, "EXPTIME") or 1.0
+        density = flam * u.erg / u.s / u.cm**2 / u.AA
+        return float(density.to_value(u.ABmag, u.spectral_density(pivot * u.AA)))
+    return number(header, *ZERO_POINTS)
+
+
+def read_wcs(header: fits.Header, hdus: fits.HDUList, origin: str) -> Any:
+    """Return the celestial WCS of a header, or None."""
+    if not any(re.match(r"RA--|DEC-|.LON|.LAT", str(header.get(f"CTYPE{axis}"))) for axis in (1, 2)):
+        return None
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", AstropyWarning)
+            wcs = celestial(WCS(header, hdus, naxis=2))
+    except (ValueError, KeyError, MemoryError) as error:
+        raise InputError(f"{origin} has a WCS that cannot be used: {' '.join(str(error).split())}") from error
+    return wcs
+
+
+def wcs_hdus(wcs: Any, shape: tuple[int, ...]) -> fits.HDUList:
+    """Return HDUs that hold a WCS: a primary one with its cards, and any distortion tables.
+
+    A gwcs is fitted with SIP polynomials.
+    """
+    if wcs is None:
+        return fits.HDUList([fits.PrimaryHDU()])
+    if isinstance(wcs, WCS):
+        return wcs.to_fits(relax=True)
+    header = wcs.to_fits_sip([(-0.5, size - 0.5) for size in shape[::-1]], max_pix_error=0.01, max_inv_pix_error=0.01)
+    return fits.HDUList([fits.PrimaryHDU(header=header)])
+
+
+def provenance(meta: dict[str, Any]) -> fits.Header:
+    """Return the cards that record a result's format, settings and versions."""
+    header = fits.Header()
+    header["CGOFMT"] = meta["format"], "version of astro_cgo's result format"
+    for key, package in (("CGOVERS", "astro_cgo"), ("PHOTVERS", "photutils"), ("APYVERS", "astropy")):
+        header[key] = meta["versions"][package], f"version of {package}"
+    for key, value in meta["settings"].items():
+        header[key.upper()[:8]] = ascii(value).strip("'") if isinstance(value, list | str | None) else value
+    header["CGOMETA"] = json.dumps(meta).replace("'", r"\u0027").replace("&", r"\u0026").replace(" ", r"\u0020")
+    return header

@@ -1,0 +1,112 @@
+"""Pictures of a result: a colour composite, with the outlines of the segments."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from .catalog.measurements import Measurements
+from .image.filters import shrink
+from .image.robust import level_and_scatter, quantile, thin
+
+SIDE = 1300  # the most pixels along a side of the picture
+DPI = 150
+BLACK, SOFTENING = -1.5, 6.0  # in sigmas: where the stretch starts, and where it turns logarithmic
+# The wavelengths, in microns, that put common bands in order from blue to red.
+WAVELENGTHS = {"fuv": 0.15, "nuv": 0.23, "u": 0.36, "b": 0.44, "g": 0.48, "v": 0.55, "r": 0.63, "vis": 0.72}
+WAVELENGTHS |= {"i": 0.77, "z": 0.89, "y": 1.0, "j": 1.25, "h": 1.65, "k": 2.2, "ks": 2.15}
+
+
+def _wavelength(name: str) -> float | None:
+    word = re.split(r"[_\W]", name.lower())[-1]
+    if number := re.fullmatch(r"f(\d{3})[wmn]", word):
+        return float(number[1]) / (1000 if number[1] > "444" or number[1] == "435" else 100)
+    return WAVELENGTHS.get(word)
+
+
+def composite(measurements: Measurements, binning: int) -> NDArray:
+    """Return an RGB picture: the hue comes from the bands, and the brightness from their sum (Lupton et al. 2004)."""
+    bands = [one for one in measurements.bands if one.calibration is not None]
+    if all(_wavelength(one.band.name) for one in bands):
+        bands.sort(key=lambda one: _wavelength(one.band.name) or 0)
+    planes = [_in_sigmas(data, binning) for data in [one.band.data for one in bands] or [measurements.detection]]
+    light = sum(planes) / len(planes) ** 0.5
+    top = max(quantile(thin(light.ravel(), 1 << 16), 0.9995), 30)
+    brightness = np.arcsinh((light.clip(BLACK) - BLACK) / SOFTENING) / np.float32(np.arcsinh(top / SOFTENING))
+
+    # Bands are scaled so that the typical bright source is white, and the sky is kept grey.
+    places = np.linspace(0, 2, len(planes))
+    shares = np.maximum(1 - np.abs(places - np.array([[2], [1], [0]])), 1e-3).astype(np.float32)
+    rgb = np.tensordot(shares, np.array(planes), 1)
+    bright = thin(np.flatnonzero(light > 10))
+    typical = np.median(rgb.reshape(3, -1)[:, bright] / light.take(bright), 1) if len(bright) else shares.sum(1)
+    rgb = rgb.clip(0) / typical.clip(0.05 * typical.max())[:, None, None] + 6
+    rgb *= brightness / rgb.mean(0)
+    rgb /= np.maximum(rgb.max(0), 1)
+    return np.ascontiguousarray((255 * rgb).astype(np.uint8).transpose(1, 2, 0))
+
+
+def _in_sigmas(data: NDArray, binning: int) -> NDArray:
+    sample = thin(data.ravel(), 1 << 14)
+    unit = float(np.abs(sample[np.isfinite(sample)]).max(initial=0)) or 1.0
+    plane = (data / unit).astype(np.float32, copy=False)
+    plane[np.isnan(plane)] = 0
+    plane = shrink(plane, binning)
+    sample = thin(plane.ravel(), 1 << 14)
+    return plane / np.float32(max(level_and_scatter(sample[sample != 0])[1], 1e-6))
+
+
+def picture(measurements: Measurements, *, outlines: bool) -> tuple[NDArray, float]:
+    """Return the RGB picture, and how many of the image's pixels one of its own spans."""
+    labels = measurements.segments.labels
+    if labels.size == 0:
+        raise ValueError("an image with no pixels cannot be drawn")
+    binning, zoom = -(-max(labels.shape) // SIDE), max(SIDE // max(labels.shape), 1)
+    rgb = composite(measurements, binning).repeat(zoom, 0).repeat(zoom, 1)
+    if outlines:
+        labels = labels[::binning, ::binning].repeat(zoom, 0).repeat(zoom, 1)
+        padded = np.pad(labels, 1, mode="edge")
+        edge = (padded[:-2, 1:-1] != labels) | (padded[2:, 1:-1] != labels)
+        edge |= (padded[1:-1, :-2] != labels) | (padded[1:-1, 2:] != labels)
+        edge &= labels > 0
+        palette = colormaps["Set3"](np.arange(12), bytes=True)[:, :3]
+        rgb[edge] = palette[labels[edge].astype(np.int64) * 5 % 12]
+    return rgb, binning / zoom
+
+
+def draw(measurements: Measurements, ax: Any = None, *, outlines: bool = True) -> Any:
+    """Draw on some axes, or on those of a new pyplot figure, and return them."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = _add_axes(pyplot.figure(figsize=(8, 8)), measurements)
+    rgb, scale = picture(measurements, outlines=outlines)
+    height, width = measurements.detection.shape
+    ax.imshow(rgb, origin="lower", extent=(-0.5, rgb.shape[1] * scale - 0.5, -0.5, rgb.shape[0] * scale - 0.5))
+    ax.set(xlim=(-0.5, width - 0.5), ylim=(-0.5, height - 0.5))
+    return ax
+
+
+def _add_axes(figure: Figure, measurements: Measurements) -> Any:
+    """Size the figure to the image, and give it axes with an inch to the left and a little on the other sides."""
+    shape = np.array(measurements.detection.shape)
+    height, width = np.maximum(shape / shape.max(), 0.2) * (figure.get_figwidth() - 1.3)
+    figure.set_size_inches(width + 1.3, height + 1.1)
+    box = (1.05 / (width + 1.3), 0.65 / (height + 1.1), width / (width + 1.3), height / (height + 1.1))
+    ax = figure.add_axes(box, projection=measurements.wcs)
+    if measurements.wcs is None:
+        ax.set(xlabel="x (pixels)", ylabel="y (pixels)")
+    names = f" in {', '.join(measurements.names)}" if all(measurements.names) else ""
+    ax.set_title(f"{len(measurements.segments.seed)} sources{names}"[:90], parse_math=False, y=1.0)
+    return ax
+
+
+def save_preview(measurements: Measurements, path: Path) -> None:
+    """Write the picture as a PNG file, without pyplot."""
+    figure = Figure(figsize=(SIDE / DPI + 1.3, 1), dpi=DPI)
+    draw(measurements, _add_axes(figure, measurements))
+    figure.savefig(path, format="png", dpi=DPI, pil_kwargs={"compress_level": 1})
