@@ -17,10 +17,13 @@ def all_cores() -> int:
 
 
 class Threads:
-    """Run independent pieces of work on ``count`` threads, the caller's among them; None means all cores."""
+    """Run independent pieces of work on ``count`` threads, the caller's among them; None means all cores.
 
-    def __init__(self, count: int | None = 1) -> None:
-        self._helpers = (count or all_cores()) - 1
+    An image of few ``pixels`` gets one thread, as handing its work over would cost more than it saves.
+    """
+
+    def __init__(self, count: int | None = 1, pixels: int = STRIP_PIXELS) -> None:
+        self._helpers = 0 if pixels < STRIP_PIXELS else (count or all_cores()) - 1
         self._pool = ThreadPoolExecutor(max(self._helpers, 1))
 
     def __enter__(self) -> Self:

@@ -15,6 +15,8 @@ from .image.robust import level_and_scatter, quantile, thin
 
 SIDE = 1300  # the most pixels along a side of the picture
 DPI = 150
+AXIS_NAMES = {"pos.eq.ra": "Right ascension", "pos.eq.dec": "Declination"}
+AXIS_NAMES |= {"pos.galactic.lon": "Galactic longitude", "pos.galactic.lat": "Galactic latitude"}
 BLACK, SOFTENING = -1.5, 6.0  # in sigmas: where the stretch starts, and where it turns logarithmic
 # The wavelengths, in microns, that put common bands in order from blue to red.
 WAVELENGTHS = {"fuv": 0.15, "nuv": 0.23, "u": 0.36, "b": 0.44, "g": 0.48, "v": 0.55, "r": 0.63, "vis": 0.72}
@@ -22,7 +24,7 @@ WAVELENGTHS |= {"i": 0.77, "z": 0.89, "y": 1.0, "j": 1.25, "h": 1.65, "k": 2.2, 
 
 
 def _wavelength(name: str) -> float | None:
-    word = re.split(r"[_\W]", name.lower())[-1]
+    word = re.split(r"[_\W]", name.lower())[-1].removesuffix("2")
     if number := re.fullmatch(r"f(\d{3})[wmn]", word):
         return float(number[1]) / (1000 if number[1] > "444" or number[1] == "435" else 100)
     return WAVELENGTHS.get(word)
@@ -39,8 +41,8 @@ def composite(measurements: Measurements, binning: int) -> NDArray:
     brightness = np.arcsinh((light.clip(BLACK) - BLACK) / SOFTENING) / np.float32(np.arcsinh(top / SOFTENING))
 
     # Bands are scaled so that the typical bright source is white, and the sky is kept grey.
-    places = np.linspace(0, 2, len(planes))
-    shares = np.maximum(1 - np.abs(places - np.array([[2], [1], [0]])), 1e-3).astype(np.float32)
+    distance = np.abs(np.linspace(0, 2, len(planes)) - np.array([[2], [1], [0]]))
+    shares = (1 - distance + distance.min(1, keepdims=True)).clip(0).astype(np.float32)
     rgb = np.tensordot(shares, np.array(planes), 1)
     bright = thin(np.flatnonzero(light > 10))
     typical = np.median(rgb.reshape(3, -1)[:, bright] / light.take(bright), 1) if len(bright) else shares.sum(1)
@@ -92,14 +94,18 @@ def draw(measurements: Measurements, ax: Any = None, *, outlines: bool = True) -
 
 
 def _add_axes(figure: Figure, measurements: Measurements) -> Any:
-    """Size the figure to the image, and give it axes with an inch to the left and a little on the other sides."""
+    """Size the figure to the image, and give it axes with room for their labels."""
     shape = np.array(measurements.detection.shape)
-    height, width = np.maximum(shape / shape.max(), 0.2) * (figure.get_figwidth() - 1.3)
-    figure.set_size_inches(width + 1.3, height + 1.1)
-    box = (1.05 / (width + 1.3), 0.65 / (height + 1.1), width / (width + 1.3), height / (height + 1.1))
+    height, width = np.maximum(shape / shape.max(), 0.2) * (figure.get_figwidth() - 1.45)
+    figure.set_size_inches(width + 1.45, height + 1.1)
+    box = (1.2 / (width + 1.45), 0.65 / (height + 1.1), width / (width + 1.45), height / (height + 1.1))
     ax = figure.add_axes(box, projection=measurements.wcs)
     if measurements.wcs is None:
         ax.set(xlabel="x (pixels)", ylabel="y (pixels)")
+    else:
+        for axis, kind in zip(ax.coords, measurements.wcs.world_axis_physical_types, strict=True):
+            axis.set_axislabel(AXIS_NAMES.get(kind, kind))
+            axis.set_ticklabel(size=9, exclude_overlapping=True)
     names = f" in {', '.join(measurements.names)}" if all(measurements.names) else ""
     ax.set_title(f"{len(measurements.segments.seed)} sources{names}"[:90], parse_math=False, y=1.0)
     return ax
@@ -107,6 +113,6 @@ def _add_axes(figure: Figure, measurements: Measurements) -> Any:
 
 def save_preview(measurements: Measurements, path: Path) -> None:
     """Write the picture as a PNG file, without pyplot."""
-    figure = Figure(figsize=(SIDE / DPI + 1.3, 1), dpi=DPI)
+    figure = Figure(figsize=(SIDE / DPI + 1.45, 1), dpi=DPI)
     draw(measurements, _add_axes(figure, measurements))
     figure.savefig(path, format="png", dpi=DPI, pil_kwargs={"compress_level": 1})

@@ -79,6 +79,14 @@ class Result:
         """The width of each band's PSF, in pixels."""
         return {name: band["fwhm"] for name, band in self._measurements.band_facts.items()}
 
+    @property
+    def grid(self) -> Grid:
+        """The pixel grid, for the ``grid`` of `read`."""
+        table = self._measurements.table
+        brightest = np.argsort(-table["significance"])[:2000]
+        sources = np.column_stack([table["x_centroid"], table["y_centroid"]])[brightest]
+        return Grid(self.detection_image.shape, self.wcs, np.asarray(sources))
+
     def _stack(self, image_of: Any) -> NDArray | None:
         images = np.array([image_of(band) for band in self._measurements.bands])
         return None if len(images) == 0 else images[0] if len(images) == 1 else images
@@ -132,7 +140,7 @@ class Result:
         """
         old = self._measurements
         given = {"error": error, "mask": mask, "background": background, "wcs": wcs, "zero_point": zero_point}
-        observation = observe(data, bands=bands, grid=Grid(old.detection.shape, self.wcs), taken=self.bands, **given)
+        observation = observe(data, bands=bands, grid=self.grid, taken=self.bands, **given)
         if repeated := set(observation.names) & set(self.bands):
             raise InputError(f"the result already has a band named {min(repeated)!r}: give another name (--bands)")
         with Threads(old.n_threads) as threads:

@@ -4,37 +4,56 @@
 from libc.math cimport floor, sqrtf
 from libc.string cimport memset
 
+from .wide cimport wide
+
 import numpy as np
 
 
 def convolve(const float[:, ::1] image, const float[::1] half, float[:, ::1] out, Py_ssize_t y0, Py_ssize_t y1):
     """Convolve both axes with a symmetric kernel, given from its centre outwards. Outside is zero."""
-    cdef Py_ssize_t height = image.shape[0], width = image.shape[1], reach = half.shape[0] - 1, x, y, j
+    cdef Py_ssize_t height = image.shape[0], width = image.shape[1], reach = half.shape[0] - 1, y, j
     cdef float[:, ::1] scratch = np.zeros((2, width + 2 * reach), np.float32)
-    cdef float* line = &scratch[0, reach]
-    cdef const float* zeros = &scratch[1, 0]
-    cdef const float* row
-    cdef float* target
-    cdef float centre = half[0]
+    cdef size_t[:, ::1] addresses = np.empty((2, 2 * reach + 1), np.uintp)
+    cdef const float** rows = <const float**>&addresses[0, reach]
+    cdef const float** shifts = <const float**>&addresses[1, reach]
     with nogil:
+        for j in range(-reach, reach + 1):
+            shifts[j] = &scratch[0, reach + j]
         for y in range(y0, y1):
-            row = &image[y, 0]
-            target = &out[y, 0]
-            for x in range(width):
-                line[x] = centre * row[x]
-            for j in range(1, reach + 1):
-                _add_pair(line, &image[y - j, 0] if y >= j else zeros,
-                          &image[y + j, 0] if y + j < height else zeros, half[j], width)
-            for x in range(width):
-                target[x] = centre * line[x]
-            for j in range(1, reach + 1):
-                _add_pair(target, line - j, line + j, half[j], width)
+            for j in range(-reach, reach + 1):
+                rows[j] = &image[y + j, 0] if 0 <= y + j < height else &scratch[1, 0]
+            _add_lines(rows, &half[0], reach, &scratch[0, reach], width)
+            _add_lines(shifts, &half[0], reach, &out[y, 0], width)
 
 
-cdef inline void _add_pair(float* out, const float* a, const float* b, float weight, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t x
+cdef wide _add_lines(const float** lines, const float* half, Py_ssize_t reach, float* out, Py_ssize_t n) noexcept nogil:
+    """Write the sum of half[abs(j)] * lines[j], for j from -reach to reach, taking four lines a pass."""
+    cdef Py_ssize_t x, j = reach % 2
+    cdef const float* a = lines[0]
+    cdef const float* b = lines[-j]
+    cdef const float* c = lines[j]
+    cdef const float* d
+    cdef float first = half[0], second = half[j] * j
     for x in range(n):
-        out[x] += weight * (a[x] + b[x])
+        out[x] = first * a[x] + second * (b[x] + c[x])
+    while j < reach:
+        a, b, c, d, first, second = lines[-j - 1], lines[j + 1], lines[-j - 2], lines[j + 2], half[j + 1], half[j + 2]
+        for x in range(n):
+            out[x] += first * (a[x] + b[x]) + second * (c[x] + d[x])
+        j += 2
+
+
+def convolve_at(const float[:, ::1] image, const float[::1] half, const Py_ssize_t[::1] pixels, float[::1] out):
+    """Write what `convolve` gives at some flat indices. O(kernel ** 2) each."""
+    cdef Py_ssize_t height = image.shape[0], width = image.shape[1], reach = half.shape[0] - 1, i, x, y, cx, cy
+    cdef double total
+    with nogil:
+        for i in range(pixels.shape[0]):
+            cy, cx, total = pixels[i] // width, pixels[i] % width, 0
+            for y in range(max(cy - reach, 0), min(cy + reach + 1, height)):
+                for x in range(max(cx - reach, 0), min(cx + reach + 1, width)):
+                    total += half[max(y - cy, cy - y)] * half[max(x - cx, cx - x)] * image[y, x]
+            out[i] = total
 
 
 def shrink(const float[:, ::1] image, Py_ssize_t factor, float[:, ::1] out):

@@ -4,6 +4,8 @@
 from libc.math cimport exp, fabs, sqrt
 from libc.string cimport memset
 
+from .wide cimport wide
+
 import numpy as np
 
 cdef enum:
@@ -38,7 +40,7 @@ def block_statistics(const float[:, ::1] image, float[:, :, ::1] out, Py_ssize_t
                     out[plane, block, x] = total
 
 
-cdef inline void _add_values(const float* row, float* total, float* count, Py_ssize_t n) noexcept nogil:
+cdef wide _add_values(const float* row, float* total, float* count, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t x
     cdef float value, zero = 0, one = 1
     for x in range(n):
@@ -47,8 +49,8 @@ cdef inline void _add_values(const float* row, float* total, float* count, Py_ss
         count[x] += one if value == value else zero
 
 
-cdef inline void _add_differences(const float* above, const float* below, float* total, float* count,
-                                  Py_ssize_t n) noexcept nogil:
+cdef wide _add_differences(const float* above, const float* below, float* total, float* count,
+                           Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t x
     cdef float value, zero = 0, one = 1, quarter = 0.25
     for x in range(n):

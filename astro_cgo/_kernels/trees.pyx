@@ -11,6 +11,8 @@ passes; memory is 4 bytes a pixel. Images hold fewer than 2 ** 31 - 1 pixels, an
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t
 
+from .wide cimport wide
+
 import numpy as np
 
 cdef enum:
@@ -22,13 +24,11 @@ PEAK = SUMMIT
 
 def point_uphill(const float[:, ::1] image, float floor, int32_t[:, ::1] rows, Py_ssize_t y0, Py_ssize_t y1):
     """For a strip, write 0 at or below the floor, PEAK at a peak, else -1 - the index of the highest neighbour."""
-    cdef int32_t height = image.shape[0], width = image.shape[1], x, y, step, here
+    cdef int32_t height = image.shape[0], width = image.shape[1], x, y
     cdef float[:, ::1] lines = np.full((3, width + 2), -INFINITY, np.float32)
     cdef float* above = &lines[0, 1]
     cdef float* level = &lines[1, 1]
     cdef float* below = &lines[2, 1]
-    cdef int32_t* out
-    cdef float best
     with nogil:
         for y in range(y0 - 2, y1):
             above, level, below = level, below, above
@@ -40,20 +40,25 @@ def point_uphill(const float[:, ::1] image, float floor, int32_t[:, ::1] rows, P
                     below[x] = -INFINITY
             if y < y0:
                 continue
-            out = &rows[y - y0, 0]
-            here = -1 - y * width
-            for x in range(width):
-                best, step = above[x - 1], -width - 1
-                step = _keep(above[x], -width, &best, step)
-                step = _keep(above[x + 1], 1 - width, &best, step)
-                step = _keep(level[x - 1], -1, &best, step)
-                step = _keep(level[x], 0, &best, step)
-                step = _keep(level[x + 1], 1, &best, step)
-                step = _keep(below[x - 1], width - 1, &best, step)
-                step = _keep(below[x], width, &best, step)
-                step = _keep(below[x + 1], width + 1, &best, step)
-                step = here - x - step if step else <int32_t>SUMMIT
-                out[x] = step if level[x] > floor else 0
+            _point_row(above, level, below, floor, width, -1 - y * width, &rows[y - y0, 0])
+
+
+cdef wide _point_row(const float* above, const float* level, const float* below, float floor, int32_t width,
+                     int32_t here, int32_t* out) noexcept nogil:
+    cdef int32_t x, step
+    cdef float best
+    for x in range(width):
+        best, step = above[x - 1], -width - 1
+        step = _keep(above[x], -width, &best, step)
+        step = _keep(above[x + 1], 1 - width, &best, step)
+        step = _keep(level[x - 1], -1, &best, step)
+        step = _keep(level[x], 0, &best, step)
+        step = _keep(level[x + 1], 1, &best, step)
+        step = _keep(below[x - 1], width - 1, &best, step)
+        step = _keep(below[x], width, &best, step)
+        step = _keep(below[x + 1], width + 1, &best, step)
+        step = here - x - step if step else <int32_t>SUMMIT
+        out[x] = step if level[x] > floor else 0
 
 
 cdef inline int32_t _keep(float value, int32_t offset, float* best, int32_t step) noexcept nogil:
@@ -93,18 +98,16 @@ def find_passes(const float[:, ::1] image, const int32_t[:, ::1] basins, Py_ssiz
     cdef Py_ssize_t width = image.shape[1], x, y, k, nx, ny, count = 0, slot
     cdef Py_ssize_t[::1] recent = np.zeros(MEMORY, np.intp)
     cdef int32_t a, b, low, high
+    cdef int32_t[::1] border = np.ones(width, np.int32)
     cdef float level
     with nogil:
         for y in range(y0, y1):
+            if y:
+                _mark_borders(&basins[y - 1, 0], &basins[y, 0], &border[0], width)
             for x in range(width):
+                if not border[x] or basins[y, x] == 0:
+                    continue
                 a = basins[y, x]
-                if a == 0:
-                    continue
-                if y and 0 < x < width - 1 and not (
-                    _other(a, basins[y, x - 1]) | _other(a, basins[y - 1, x - 1])
-                    | _other(a, basins[y - 1, x]) | _other(a, basins[y - 1, x + 1])
-                ):
-                    continue
                 for k in range(4):
                     nx, ny = x + k % 3 - 1, y + k // 3 - 1
                     if ny < 0 or nx < 0 or nx >= width or not _other(a, basins[ny, nx]):
@@ -119,6 +122,16 @@ def find_passes(const float[:, ::1] image, const int32_t[:, ::1] basins, Py_ssiz
                         recent[slot] = count
                         count += 1
     return count
+
+
+cdef wide _mark_borders(const int32_t* above, const int32_t* row, int32_t* border, Py_ssize_t n) noexcept nogil:
+    """Mark the inner pixels of a row that have an earlier neighbour in another basin."""
+    cdef Py_ssize_t x
+    for x in range(1, n - 1):
+        border[x] = (row[x] != 0) & (
+            _other(row[x], row[x - 1]) | _other(row[x], above[x - 1])
+            | _other(row[x], above[x]) | _other(row[x], above[x + 1])
+        )
 
 
 cdef inline bint _other(int32_t a, int32_t b) noexcept nogil:

@@ -10,7 +10,6 @@ from tqdm import tqdm
 import astro_cgo
 
 from ..errors import OutputError
-from ..image.registration import Grid
 from ..io.files import split_selector
 from ..io.staging import check_writable
 from .parser import DETECTORS
@@ -55,7 +54,7 @@ def detect(options: Namespace) -> None:
 def measure(options: Namespace) -> None:
     _check_output(options)
     report, saved = _Report(options, "reading"), astro_cgo.Result.read(options.result)
-    observation = _read(options, grid=Grid(saved.detection_image.shape, saved.wcs))
+    observation = _read(options, grid=saved.grid)
     report.step("calibrating", saved.notes + list(observation.notes))
     _write(saved.measure(observation), options, report)
 

@@ -174,7 +174,7 @@ class Detector(ABC):
             data, error=error, mask=mask, background=background, wcs=wcs, bands=bands, zero_point=zero_point
         )
         job = self._job(observation, threshold, mask, self.n_pixels, self.connectivity)
-        with Threads(self.n_threads) as threads:
+        with Threads(self.n_threads, observation.bands[0].data.size) as threads:
             found = run(observation, job, threads)
             prepared, notes = prepare_bands(observation, found.calibrations, threads)
             detection = combine_bands(prepared, found.weights, threads)
@@ -189,7 +189,7 @@ class Detector(ABC):
     ) -> SegmentationImage | None:
         observation = observe(data, mask=mask)
         job = self._job(observation, threshold, mask, n_pixels, connectivity)
-        with Threads(self.n_threads) as threads:
+        with Threads(self.n_threads, observation.bands[0].data.size) as threads:
             labels, count = label(observation, job, threads)
         if not count:
             advice = "a larger alpha" if threshold is None else "a lower threshold or n_pixels"

@@ -14,7 +14,6 @@ from ..image.robust import level_and_scatter
 from .significance import CHI_SHARE, LINEAR_SHARE, chi_level, gaussian_level, with_skew
 
 WIDTH = 1.1  # of a typical faint source, in PSFs
-SHARP = 0.7  # the scale, in PSFs, of the blur that the sharp channel takes away
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,8 @@ class Channels:
     matched : ndarray
         The S/N of a compact source at each pixel, in the field's typical colour or, where that is
         more significant, in its own.
-    sharp : ndarray
-        The same less a blurred copy, in which a source on a neighbour's slope makes a peak.
+    sample : ndarray
+        The flat indices of some pixels of empty sky.
     bands, band_noise : list of ndarray, ndarray
         Each filtered band, and its noise.
     weights : ndarray
@@ -43,7 +42,7 @@ class Channels:
     """
 
     matched: NDArray
-    sharp: NDArray
+    sample: NDArray
     bands: list[NDArray]
     band_noise: NDArray
     weights: NDArray
@@ -86,7 +85,7 @@ def make_channels(image: Calibrated, alpha: float, threads: Threads, *, smoothed
     weights /= np.maximum(np.sqrt((weights**2).sum(0)), 1e-9)
     sample = image.sample[image.sampled.any(0)]
     scatter, roughness = _combined_noise(bands, noise, weights, sample)
-    mean_psf, mean_blur = (float(np.sqrt((colour**2 * widths**2).sum())) for widths in (psf, blur))
+    mean_psf, mean_blur = (float((colour**2 / widths**2).sum() ** -0.5) for widths in (psf, blur))
     roughness = max(roughness, 0.25 / (mean_blur**2 + float(smoothing.max()) + 0.1))
 
     skew = 4 / 3 * white * [band.texture.skewness for band in image.bands]
@@ -105,9 +104,8 @@ def make_channels(image: Calibrated, alpha: float, threads: Threads, *, smoothed
         filters.join_channels(total, power, 1 / scatter, chi - level if len(bands) > 1 else np.inf, level)
 
     threads.strips(combine, matched.shape)
-    sharp = _sharpen(matched, max(SHARP * mean_psf, 0.6), sample, threads)
     pixel_noise = 1 / float((colour**2 * noise).sum())
-    return Channels(matched, sharp, bands, noise, weights, level, roughness, mean_psf, mean_blur, pixel_noise)
+    return Channels(matched, sample, bands, noise, weights, level, roughness, mean_psf, mean_blur, pixel_noise)
 
 
 def _scatter(values: NDArray) -> float:
@@ -139,15 +137,3 @@ def _combined_noise(bands: list[NDArray], noise: NDArray, weights: NDArray, samp
     )  # type: ignore[misc]
     scatter = max(_scatter(here), 1.0)
     return scatter, _scatter(here - right) * _scatter(here - below) / scatter**2
-
-
-def _sharpen(matched: NDArray, sigma: float, sample: NDArray, threads: Threads) -> NDArray:
-    sharp = smooth(matched, sigma, threads)
-    scale = 1 / max(_scatter(matched.take(sample) - sharp.take(sample)), 0.03)
-
-    def subtract(y0: int, y1: int) -> None:
-        np.subtract(matched[y0:y1], sharp[y0:y1], out=sharp[y0:y1])
-        sharp[y0:y1] *= scale
-
-    threads.strips(subtract, sharp.shape)
-    return sharp

@@ -10,6 +10,7 @@ from ..image.filters import FWHM_PER_SIGMA
 from .branches import find_branches, locate, nearest_pixels
 from .channels import Channels
 from .graph import closest_ancestors, find_duplicates
+from .sharp import Sharpness, sharpen
 
 FLOOR, SHARP_FLOOR = 1.5, 1.5  # lower pixels belong to the root
 PROMINENCE, SHARP_PROMINENCE = 2.2, 1.85  # how far a significant peak stands above its saddle
@@ -50,7 +51,8 @@ class Nodes:
 class Relief:
     """The pruned max-tree of the matched channel, for asking what a place lies on.
 
-    ``branch`` maps each pixel to 1 + its branch, or 0. The other arrays are indexed by that value:
+    ``basins`` is kept for every other row and column. ``branch`` maps each (x, y) to 1 + its branch, or 0.
+    The other arrays are indexed by that value:
     the flat index of the ``peak``, its ``height`` over its saddle as a ratio, and the value for the
     ``neighbour`` across the saddle.
     """
@@ -61,18 +63,21 @@ class Relief:
     height: NDArray
     neighbour: NDArray
 
-    def branch(self, pixels: NDArray) -> NDArray:
-        return self.holder[self.basins.take(pixels)]
+    def branch(self, x: NDArray, y: NDArray) -> NDArray:
+        rows, columns = (np.minimum(np.rint(a / 2).astype(int), n - 1) for a, n in zip((y, x), self.basins.shape, strict=True))
+        return self.holder[self.basins[rows, columns]]
 
 
-def compact_nodes(channels: Channels, threads: Threads) -> tuple[Nodes, Relief]:
+def compact_nodes(channels: Channels, threads: Threads) -> tuple[Nodes, Relief, Sharpness]:
     """Return the objects of the graph of the matched and sharp trees, from the root to the leaves."""
     matched, level, width = channels.matched, channels.level, channels.matched.shape[1]
-    sharp = find_branches(channels.sharp, SHARP_FLOOR, threads)
+    image, sharpness = sharpen(channels, threads)
+    sharp = find_branches(image, SHARP_FLOOR, threads)
     kept = (sharp.height > level - SHARP_DISCOUNT) & (sharp.prominence > SHARP_PROMINENCE)
     kept &= matched.take(sharp.peaks) > level
     sharp_peaks, sharp_height = sharp.peaks[kept], sharp.height[kept]
-    del sharp
+    sharp_centres = locate(image, sharp_peaks)
+    del image, sharp
     tree = find_branches(matched, min(FLOOR, level), threads)
     significant = (tree.height > level) & ((tree.prominence > PROMINENCE) | (tree.neighbour < 0))
     holder, light, saddle, neighbour = tree.main_branches(matched, FLOOR, significant)
@@ -84,7 +89,7 @@ def compact_nodes(channels: Channels, threads: Threads) -> tuple[Nodes, Relief]:
     objects = np.concatenate([significant, np.ones(len(sharp_peaks), bool)])
     centres = np.zeros((len(objects), 2))
     centres[:count][significant] = locate(matched, tree.peaks[significant])
-    centres[count:] = locate(channels.sharp, sharp_peaks)
+    centres[count:] = sharp_centres
     ancestry, radius = closest_ancestors(edges, objects), SAME_PLACE * FWHM_PER_SIGMA * channels.psf
 
     node, ancestor = find_duplicates(ancestry[ancestry[:, 0] >= count], centres, radius).T
@@ -101,10 +106,10 @@ def compact_nodes(channels: Channels, threads: Threads) -> tuple[Nodes, Relief]:
     contrast = np.where(order < count, PEAK_CONTRAST, SLOPE_CONTRAST)
     nodes = Nodes(centres[order], channels.grain, level - BLEND_DISCOUNT, contrast, np.append(saddle, height)[order])
     relief = Relief(
-        tree.basins,
+        tree.basins[::2, ::2].copy(),
         np.concatenate([[0], (holder + 1) * significant[holder]]),
         np.concatenate([[0], tree.peaks]),
         np.concatenate([[1], tree.height / saddle]),
         np.concatenate([[0], neighbour + 1]),
     )
-    return nodes, relief
+    return nodes, relief, sharpness

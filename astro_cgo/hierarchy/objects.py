@@ -18,10 +18,10 @@ IRREGULAR = 4.0  # light above this S/N that no profile owns goes to the nearest
 
 def find_objects(channels: Channels, alpha: float, connectivity: int, threads: Threads) -> Segments:
     """Find, fit and sort out the nodes of the channels' trees."""
-    nodes, relief = compact_nodes(channels, threads)
+    nodes, relief, sharp = compact_nodes(channels, threads)
     scene = Scene(channels)
     scene.fit(nodes)
-    scene.fit(hidden_nodes(scene, channels, threads))
+    scene.fit(hidden_nodes(scene, channels, sharp, threads))
     nodes, wide_snr, higher = wide_nodes(scene, channels, alpha, threads)
     wide = scene.fit(nodes)
     found, owners, isophote = scene.profiles, scene.owners, scene.isophote
@@ -41,7 +41,7 @@ def find_objects(channels: Channels, alpha: float, connectivity: int, threads: T
     arm_of = find_arms(found, neighbour, height, channels)
     part_of = np.where((arm_of < 0) & partial, found.owner, arm_of)
     hosts = find_hosts(found, part_of)
-    part_of = np.where((part_of < 0) & find_knots(found, hosts, part_of, channels), hosts, part_of)
+    part_of = np.where((part_of < 0) & find_knots(found, hosts, part_of, channels, sharp), hosts, part_of)
 
     seeds = nearest_pixels(found.centres, owners.shape[1])
     sources = np.flatnonzero(found.fitted & ~partial & (part_of < 0) & (owners.take(seeds) == np.arange(count) + 1))

@@ -7,12 +7,18 @@ from .branches import nearest_pixels, roots
 from .channels import Channels
 from .nodes import Relief
 from .scene import Profiles
+from .sharp import Sharpness
 
 COLOUR_NOISE = 1.5  # colours agree if they differ by a tolerance, in radians, and this many sigmas
 
 # An arm is extended, rises little above its saddle, and has the colour of a much brighter, extended neighbour.
 ARM_RADIUS, ARM_HOST_RADIUS = 2.6, 3.0  # least half-light radii, in sigmas of a point source
 ARM_HEIGHT, ARM_PEAK, ARM_COLOUR = 2.5, 0.5, 0.15
+TAIL_RADIUS, TAIL_HEIGHT = 4.0, 1.8  # one this large and low may have any colour, as tidal tails do
+# A swell is an extended piece of the wings of a far brighter source, star or galaxy, with next to no peak of its own.
+SWELL_RADIUS, SWELL_HEIGHT, SWELL_PEAK = 1.7, 1.2, 0.04
+DIFFUSE = 10.0  # a tail or swell of lower S/N may be a dwarf...
+GLARING, GLARE_RADIUS = 2000.0, 1.25  # ...but not beside a source of this S/N, where smaller pieces are swells too
 STEPPING_HEIGHT = 10.0  # a compact peak that rises less than this above its saddle may link an arm to its host
 
 # A knot holds a small share of its host's light, lies within its disc, and is one of a crowd of its colour.
@@ -34,7 +40,7 @@ def _alike(colours: NDArray, others: NDArray, tolerance: float) -> NDArray:
 def find_neighbours(found: Profiles, relief: Relief, owners: NDArray, fwhm: float) -> tuple[NDArray, NDArray]:
     """Return the row that each node lies on or leans against (or -1), and its height over its saddle."""
     width = owners.shape[1]
-    branch = relief.branch(nearest_pixels(found.centres, width))
+    branch = relief.branch(found.x, found.y)
     y, x = np.divmod(relief.peak[branch], width)
     summit = (branch > 0) & (np.hypot(x - found.x, y - found.y) < np.maximum(fwhm, found.radius))
     across = np.where(summit, relief.neighbour[branch], branch)
@@ -52,7 +58,11 @@ def find_arms(found: Profiles, neighbour: NDArray, height: NDArray, channels: Ch
     arm = (host >= 0) & (host < rows) & (size > ARM_RADIUS) & (size[host] > ARM_HOST_RADIUS)
     arm &= (height < ARM_HEIGHT) & (found.peak < ARM_PEAK * found.peak[host])
     colours = channels.colours(found.x, found.y)
-    return np.where(arm & _alike(colours, colours[:, host], ARM_COLOUR), host, -1)
+    arm &= _alike(colours, colours[:, host], ARM_COLOUR) | ((size > TAIL_RADIUS) & (height < TAIL_HEIGHT) & (found.peak > DIFFUSE))
+    swell = (neighbour >= 0) & (neighbour < rows) & (height < SWELL_HEIGHT) & (found.peak < SWELL_PEAK * found.peak[neighbour])
+    glare = (found.peak[neighbour] > GLARING) & (size > GLARE_RADIUS)
+    swell &= glare | ((size > SWELL_RADIUS) & (found.peak > DIFFUSE))
+    return np.where(arm, host, np.where(swell, neighbour, -1))
 
 
 def find_hosts(found: Profiles, part_of: NDArray) -> NDArray:
@@ -65,9 +75,9 @@ def find_hosts(found: Profiles, part_of: NDArray) -> NDArray:
     return host
 
 
-def find_knots(found: Profiles, hosts: NDArray, part_of: NDArray, channels: Channels) -> NDArray:
+def find_knots(found: Profiles, hosts: NDArray, part_of: NDArray, channels: Channels, sharp: Sharpness) -> NDArray:
     """Return which nodes are knots of their hosts."""
-    sharpness = channels.sharp.take(nearest_pixels(found.centres, channels.sharp.shape[1]))
+    sharpness = sharp.at(nearest_pixels(found.centres, channels.matched.shape[1]))
     small = (found.flux < KNOT_SHARE * found.flux[hosts]) & (found.radius[hosts] > KNOT_HOST_RADIUS * channels.grain)
     rows = np.flatnonzero((hosts >= 0) & small & (found.fitted | (sharpness > CROWD_SHARPNESS)))
     host, x, y = hosts[rows], found.x[rows], found.y[rows]

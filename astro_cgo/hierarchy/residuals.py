@@ -5,12 +5,13 @@ from numpy.typing import NDArray
 
 from .._threads import Threads
 from ..image.blocks import BLOCK
-from ..image.filters import shrink, smooth
+from ..image.filters import shrink, smooth, smooth_at
 from ..image.robust import level_and_scatter, thin
 from .branches import find_branches, find_peaks, locate
 from .channels import WIDTH, Channels
 from .nodes import Nodes
 from .scene import Scene
+from .sharp import Sharpness
 from .significance import WIDE_SHARE, gaussian_level
 
 HIDDEN_CONTRAST = 0.9  # a node with no peak in any tree must nearly outshine the light under it...
@@ -21,10 +22,10 @@ CLIP = 5.4  # so that no compact leftover makes a wide peak
 WIDE_FLOOR, WIDE_PROMINENCE = 1.0, 3.4
 
 
-def hidden_nodes(scene: Scene, channels: Channels, threads: Threads) -> Nodes:
+def hidden_nodes(scene: Scene, channels: Channels, sharp: Sharpness, threads: Threads) -> Nodes:
     """Return the significant peaks of the residual."""
     peaks = find_peaks(scene.residual, channels.level, threads)
-    peaks = peaks[channels.sharp.take(peaks) > HIDDEN_SHARPNESS]
+    peaks = peaks[sharp.at(peaks) > HIDDEN_SHARPNESS]
     peaks = peaks[np.argsort(-scene.residual.take(peaks), kind="stable")]
     return Nodes(locate(scene.residual, peaks), scene.grain, channels.level, HIDDEN_CONTRAST, scene.image.take(peaks))
 
@@ -46,7 +47,7 @@ def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads)
         if min(scene.image.shape) < 4 * sigma:
             return np.zeros((0, 6))
         blur = max(sigma**2 - channels.blur**2 - cell**2 / 12, 0) ** 0.5 / cell
-        light, weight, under = (smooth(plane, blur) for plane in pyramid[step])
+        light, weight = (smooth(plane, blur) for plane in pyramid[step][:2])
         wide = light / np.sqrt(np.maximum(weight, 0.3))
 
         y, x = np.divmod(thin(np.flatnonzero(weight > 0.6), 8192), wide.shape[1])
@@ -55,13 +56,14 @@ def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads)
         expected = min((2 * sigma**2 * channels.roughness) ** -0.5, 1)
         wide = (wide - max(offset, 0)) / max(scatter, 0.95 * expected)
 
+        del weight
         tree = find_branches(wide, WIDE_FLOOR)
         level = gaussian_level(alpha * WIDE_SHARE * 2 * sigma**2)
         kept = (tree.height > level) & ((tree.prominence > WIDE_PROMINENCE) | (tree.neighbour < 0))
         peaks = tree.peaks[kept]
         centres = np.minimum((locate(wide, peaks) + 0.5) * cell - 0.5, np.array(scene.image.shape[::-1]) - 1)
         scale = np.full(len(peaks), max(sigma, 1.01 * scene.grain))
-        return np.column_stack([centres, scale, tree.height[kept], light.take(peaks), under.take(peaks)])
+        return np.column_stack([centres, scale, tree.height[kept], light.take(peaks), smooth_at(pyramid[step][2], blur, peaks)])
 
     found = np.concatenate(threads.map(search, range(len(SCALES))))
     found = found[np.argsort(-found[:, 3], kind="stable")]
@@ -72,13 +74,17 @@ def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads)
 def _weigh_residual(scene: Scene, factor: int, threads: Threads) -> list[NDArray]:
     """Return, binned by ``factor``: the weighted residual, the weight, and the weighted profiles."""
 
-    def weigh(y0: int, y1: int) -> list[NDArray]:
+    binned = [np.empty([-(-size // factor) for size in scene.image.shape], np.float32) for _ in range(3)]
+
+    def weigh(y0: int, y1: int) -> None:
         residual = scene.residual[y0:y1]
         model = scene.image[y0:y1] - residual
         weight = model * model
         weight += TRUSTED**2
         np.divide(TRUSTED**2, weight, out=weight)
         model *= weight
-        return [shrink(plane, factor) for plane in (residual.clip(-CLIP, CLIP) * weight, weight, model)]
+        for plane, out in zip((residual.clip(-CLIP, CLIP) * weight, weight, model), binned, strict=True):
+            out[y0 // factor : -(-y1 // factor)] = shrink(plane, factor)
 
-    return [np.concatenate(strips) for strips in zip(*threads.strips(weigh, scene.image.shape), strict=True)]
+    threads.strips(weigh, scene.image.shape)
+    return binned

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from .._threads import SERIAL, Threads
 from . import psf
 from .band import Observation
-from .blocks import BLOCK, Blocks
+from .blocks import BLOCK
 from .filters import dilate, expand
 from .loading import Loaded, load
-from .missing import fill_gaps
-from .noise import Texture, noise_pattern, sample_sky
+from .missing import fill_gaps, weigh_rim
+from .noise import Texture, given_pattern, noise_pattern, sample_sky
 from .robust import quantile, thin
 from .sky import find_empty, fit_sky
 from .stripes import Stripes
@@ -28,7 +28,8 @@ BRIGHTEST = 1e15  # in sigmas: keeps squares within float32
 class Calibration:
     """What was measured of the band at ``index``. ``sky`` and ``noise`` are grids of blocks, in its unit.
 
-    ``error_scale`` is the factor that a given error needed, and ``stars`` holds rows of x, y and S/N.
+    ``error_scale`` is the factor that a given error needed. ``stars`` holds the x, y and S/N of
+    the bright stars, and ``peaks`` the x and y of all bright compact sources.
     """
 
     index: int
@@ -40,6 +41,7 @@ class Calibration:
     error_scale: float
     fwhm: float
     stars: NDArray
+    peaks: NDArray
     missing: NDArray | None
 
     def sky_image(self, shape: tuple[int, ...], dtype: np.dtype) -> NDArray:
@@ -115,14 +117,15 @@ def calibrate(
         noise, texture = noise * np.float32(factor), replace(texture, scatter=texture.scatter / factor)
         _normalise(band, sky, noise, factor)
         if band.missing is not None:
+            weigh_rim(band.pixels, band.missing, band.blocks.coverage)
             fill_gaps(band.pixels, band.missing, dilate(snr > 10) & (band.blocks.coverage < 1), BLOCK)
-        width, stars = psf.measure_fwhm(band.pixels, bright)
+        width, stars, peaks = psf.measure_fwhm(band.pixels, bright)
         width = (given.fwhm or width) if fwhm is None else fwhm[index]
         covered = band.blocks.coverage > 0
         depth = quantile(noise[covered], 0.5) / noise * dilate(covered)
         sky, noise = band.offset + band.scale * sky.astype(float), band.scale * noise.astype(float)
         found = Calibration(
-            index, sky, noise, band.stripes, band.scale, texture, error_scale, width, stars, band.missing
+            index, sky, noise, band.stripes, band.scale, texture, error_scale, width, stars, peaks, band.missing
         )
         return found, depth, sampled
 
@@ -144,9 +147,7 @@ def _measure_noise(band: Loaded, sky: NDArray, empty: NDArray, sample: NDArray) 
     if band.error is None:
         pattern = noise_pattern(band.blocks.variance, faint, band.least_noise)
     else:
-        inverse = Blocks.measure(1 / np.maximum(band.error, band.least_noise))
-        with np.errstate(divide="ignore"):
-            pattern = noise_pattern(inverse.mean**-2, faint, band.least_noise)
+        pattern = given_pattern(band.error, band.blocks.mean - sky, faint, band.least_noise)
     y, x = np.divmod(sample, band.pixels.shape[1])
     block = y // BLOCK * sky.shape[1] + x // BLOCK
     level, unit = sky.take(block), pattern.take(block)

@@ -31,6 +31,13 @@ def smooth(image: NDArray, sigma: float, threads: Threads = SERIAL, out: NDArray
     return result
 
 
+def smooth_at(image: NDArray, sigma: float, pixels: NDArray) -> NDArray:
+    """Return what `smooth` gives at some flat indices."""
+    out = np.empty(len(pixels), np.float32)
+    filters.convolve_at(image, half_gaussian(sigma), pixels, out)
+    return out
+
+
 def shrink(image: NDArray, factor: int) -> NDArray:
     """Average squares of ``factor`` pixels a side, taking the image to be zero outside."""
     out = np.empty((-(-image.shape[0] // factor), -(-image.shape[1] // factor)), np.float32)

@@ -4,12 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from .filters import dilate, smooth_across_gaps
+from .filters import dilate, smooth, smooth_across_gaps
+from .robust import quantile, thin
 
 NOISY = 0.02  # a band is noisy if this share of its pixels are dips, or lone counts, along the rows
 SPARSE = 0.3  # above this chance of a zero, the zeros of a photon-counting image join up
 IMPROBABLE = 25.0  # minus the log of the chance that a region of zeros called padding is sky
 BRIGHT = 3.0  # in sigmas: only light above this is carried into a gap
+HIGHEST_ARCH = 2.0  # the log of the most that light may rise inside a gap
+LEAST_RIM = 20  # blocks: a band with less missing has no rim
+RIM_WIDTH, RIM_STEPS = 4.0, (0.65, 0.78, 0.9, 0.97)  # rings of the rim, by the share of data under this blur
+RIM_EXCESS, RIM_POWER = 1.15, 2  # a ring this much noisier is weighed by its inverse variance
 
 
 def is_noisy(data: NDArray) -> bool:
@@ -40,15 +45,56 @@ def find_padding(data: NDArray) -> NDArray | None:
     return padding if padding.any() else None
 
 
+def weigh_rim(band: NDArray, missing: NDArray, coverage: NDArray) -> None:
+    """Weigh down the pixels along wide gaps in a band in noise units, as far as they prove noisier than the rest.
+
+    The rim of a mosaic has had the fewest exposures, and is too thin for the blocks to show it. Its noise
+    is judged by its dips, which no source makes.
+    """
+    if np.count_nonzero(coverage < 0.5) < LEAST_RIM:
+        return
+    good = (~missing).astype(np.float32)
+    inside = smooth(good, RIM_WIDTH)
+    depth = -smooth(np.where(missing, np.float32(0), band), 1.0) / np.maximum(smooth(good, 1.0), 0.3) ** 0.5
+    rim = np.flatnonzero((inside < RIM_STEPS[-1]) & ~missing)
+    interior = thin(depth[(inside >= RIM_STEPS[-1]) & ~missing], 1 << 14)
+    ring, depth = np.searchsorted(RIM_STEPS, inside.take(rim)), depth.take(rim)
+    for step in range(len(RIM_STEPS)):
+        if min(np.count_nonzero(ring == step), len(interior)) > 200:
+            excess = quantile(depth[ring == step], 0.93) / max(quantile(interior, 0.93), 0.2)
+            if excess > RIM_EXCESS:
+                band.reshape(-1)[rim[ring == step]] /= excess**RIM_POWER
+
+
 def fill_gaps(band: NDArray, missing: NDArray, bright: NDArray, block: int) -> None:
     """Fill the gaps of a band in noise units: with 0 in the sky, and smoothly inside bright sources.
 
-    ``bright`` marks the blocks that hold both a source and missing pixels.
+    A star whose core is missing so gets one peak. ``bright`` marks the blocks that hold both a
+    source and missing pixels.
     """
     band[missing] = 0
     groups, _ = ndimage.label(dilate(bright))
     for box in ndimage.find_objects(groups):
-        window = tuple(slice(part.start * block, part.stop * block) for part in box)
+        window = tuple(slice(max(part.start - 1, 0) * block, (part.stop + 1) * block) for part in box)
         gaps = missing[window]
-        light = smooth_across_gaps(np.ascontiguousarray(band[window]), (~gaps).astype(np.float32), 1.0)
+        logs = np.log1p(band[window].clip(0))
+        logs = smooth_across_gaps(logs, (~gaps).astype(np.float32), 1.0)
+        (down, down_weight), (across, across_weight) = _bridge(logs, gaps), _bridge(logs.T, gaps.T)
+        total = down * down_weight + (across * across_weight).T + 1e-9 * logs
+        light = np.expm1(total / (down_weight + across_weight.T + 1e-9))
         band[window][gaps] = np.maximum(light[gaps] - BRIGHT, band[window][gaps])
+
+
+def _bridge(values: NDArray, gaps: NDArray) -> tuple[NDArray, NDArray]:
+    """Carry values across the gaps in each column, rising as they rise on both sides; return them and their weight."""
+    rows, last = np.arange(len(values))[:, None], len(values) - 1
+    start = np.maximum.accumulate(np.where(gaps, -1, rows))
+    stop = np.minimum.accumulate(np.where(gaps, last + 1, rows)[::-1])[::-1]
+    before, first, second, after = (
+        np.take_along_axis(values, row.clip(0, last), 0) for row in (start - 3, start, stop, stop + 3)
+    )
+    length = np.maximum(stop - start, 1)
+    share = (rows - start) / length
+    slope = (np.minimum(first - before, second - after) / 3 - 0.03).clip(0)
+    arch = np.minimum(slope * length, 4 * HIGHEST_ARCH) * share * (1 - share)
+    return first + share * (second - first) + arch, ((start >= 0) & (stop <= last)) / length**2

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .blocks import BLOCK, fit_surface
+from .blocks import BLOCK, Blocks, fit_surface
 from .filters import dilate, median_down, running_median
 from .robust import level_and_scatter, quantile, thin
 
 SCALE = 2.0  # of the smooth pattern, in cells
 STEP = 0.9  # a departure from it is a step if it passes this share of the scatter between blocks
 CORRELATED = 0.06  # a lower correlation of neighbours may be chance, or faint sources
+SHOT_LIGHT = 1.5  # in sigmas: fainter light adds next to nothing to a given error
 SAMPLES = 16384  # how many pixels of empty sky the noise is measured on
 
 
@@ -42,6 +43,16 @@ def noise_pattern(variance: NDArray, usable: NDArray, least: float) -> NDArray:
         sharp = dilate(np.maximum(local, np.maximum(*lines) - 0.4 * scatter))
         pattern = np.where(steps, sharp, fit_surface(clipped, weights * (1.001 - steps).astype(np.float32), SCALE))
     return np.exp(0.5 * pattern)
+
+
+def given_pattern(error: NDArray, light: NDArray, faint: NDArray, least: float) -> NDArray:
+    """Return the noise of each block from a given error, bridging the sources, whose shot noise it may hold."""
+    inverse = Blocks.measure(1 / np.maximum(error, least))
+    covered = inverse.coverage > 0
+    logs = -np.log(np.where(covered, inverse.mean, 1))
+    usable = covered & (faint | (light < SHOT_LIGHT * np.exp(logs)))
+    usable = usable if usable.any() else covered
+    return np.exp(np.where(usable, logs, fit_surface(logs, usable.astype(np.float32), 1.0)))
 
 
 def rough_pattern(variance: NDArray, least: float) -> NDArray:

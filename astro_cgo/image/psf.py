@@ -10,7 +10,7 @@ from .robust import quantile
 DEFAULT_FWHM = 3.0  # where no source is bright enough to measure
 DOUBTFUL_FWHM = 5.0  # the most that is believed of one or two sources, which may be galaxies
 NARROWEST, WIDEST = 0.5, 7.0  # sigmas, in pixels; anything narrower is a hot pixel or a cosmic ray
-MOST_SOURCES = 500
+MOST_SOURCES = 400
 WINGS = 1.06  # how much wider than a real PSF's core the Gaussian that fits it is
 
 
@@ -20,21 +20,25 @@ def bright_blocks(snr: NDArray) -> NDArray:
     return np.ascontiguousarray(peaks[:: len(peaks) // MOST_SOURCES + 1])
 
 
-def measure_fwhm(band: NDArray, blocks: NDArray) -> tuple[float, NDArray]:
-    """Return the PSF's FWHM in a band in noise units (NaN if it has no bright source), and its stars' x, y and S/N."""
+def measure_fwhm(band: NDArray, blocks: NDArray) -> tuple[float, NDArray, NDArray]:
+    """Measure a band in noise units.
+
+    Return the PSF's FWHM (NaN if there is no bright source), the x, y and S/N of the stars, and the x
+    and y of all compact sources.
+    """
     fits = np.zeros((len(blocks), 5))
     statistics.measure_widths(band, blocks, WIDEST, fits)
     _, _, sigma, ellipticity, snr = fits.T
     usable = (snr > 12) & (sigma > NARROWEST) & (ellipticity < 0.2)
     widths = sigma[usable] * FWHM_PER_SIGMA / WINGS
-    stars = fits[usable][:, [0, 1, 4]]
+    stars, peaks = fits[usable][:, [0, 1, 4]], fits[(snr > 5) & (sigma > NARROWEST), :2]
     if len(widths) == 0:
-        return np.nan, stars
+        return np.nan, stars, peaks
     if len(widths) < 3:
-        return min(float(widths.min()), DOUBTFUL_FWHM), stars[:0]
+        return min(float(widths.min()), DOUBTFUL_FWHM), stars[:0], peaks
     bounds = widths * (1 + 2 / snr[usable])  # so that noise does not choose the narrowest
     narrow = widths <= 1.1 * quantile(bounds, max(0.04, 1.01 / len(bounds)))
-    return quantile(widths[narrow], 0.5), stars[narrow]
+    return quantile(widths[narrow], 0.5), stars[narrow], peaks
 
 
 def complete(fwhm: list[float]) -> NDArray:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, InputTypeError
+from .alignment import find_shift, shifted
 from .band import Band, Observation
-from .calibration import calibrate
+from .calibration import Calibration, calibrate
 from .limits import check_size
 
 ALIGNED = 0.05  # grids that agree within this many pixels are one
@@ -18,10 +19,11 @@ COARSER = 1.2  # past this ratio of pixel areas, interpolation would skip over l
 
 
 class Grid(NamedTuple):
-    """A shape and, if there is one, its WCS."""
+    """A shape, its WCS if there is one, and the (x, y) of any sources that are known on it."""
 
     shape: tuple[int, ...]
     wcs: Any
+    sources: NDArray | None = None
 
 
 def celestial(wcs: Any) -> Any:
@@ -43,14 +45,9 @@ def pixel_area(grid: Grid) -> float:
 def register(bands: Sequence[Band], grid: Grid | None = None, notes: Sequence[str] = ()) -> Observation:
     """Put the bands on ``grid``, by default the finest of theirs. A band with no WCS must have its shape."""
     grids = [Grid(band.data.shape, band.wcs) for band in bands]
-    if grid is None:
-        located = [own for own in grids if own.wcs is not None]
-        grid = located[0] if located else grids[0]
-        if any(own.wcs is not grid.wcs for own in located):
-            areas = np.array([pixel_area(own) for own in located])
-            grid = located[int(np.argmax(areas < 1.02 * np.nanmin(areas)))]
-    result, notes = [], list(notes)
-    for band, own in zip(bands, grids, strict=True):
+    grid = grid or _finest(grids)
+    apart = []
+    for index, (band, own) in enumerate(zip(bands, grids, strict=True)):
         if own.wcs is None or grid.wcs is None or own.wcs is grid.wcs:
             if own.shape != grid.shape:
                 raise InputError(
@@ -58,11 +55,42 @@ def register(bands: Sequence[Band], grid: Grid | None = None, notes: Sequence[st
                     "to register them by: put them on one pixel grid first"
                 )
         elif own.shape != grid.shape or not _aligned(own, grid):
-            check_size("the common grid", len(bands), int(np.prod(grid.shape)), 10 * int(np.prod(grid.shape)))
-            band = _resample(band, grid)
-            notes.append(f"{band.name}: registered onto the common grid of {grid.shape[1]} x {grid.shape[0]} pixels")
-        result.append(replace(band, wcs=grid.wcs))
-    return Observation(tuple(result), grid.wcs, tuple(notes))
+            apart.append(index)
+
+    result, notes, reference = list(bands), list(notes), grid.sources
+    if apart:
+        check_size("the common grid", len(bands), int(np.prod(grid.shape)), 50 * int(np.prod(grid.shape)))
+        if reference is None and (anchors := [band for index, band in enumerate(bands) if index not in apart]):
+            reference = np.zeros((0, 2)) if (found := _calibrate(anchors[0])) is None else found.peaks
+    for index in apart:
+        band, found, target = bands[index], _calibrate(bands[index]), grid
+        note = f"{band.name}: registered onto the common grid of {grid.shape[1]} x {grid.shape[0]} pixels"
+        if found is not None and len(found.peaks):
+            peaks = np.column_stack(grid.wcs.world_to_pixel(band.wcs.pixel_to_world(*found.peaks.T)))
+            reference = peaks if reference is None else reference
+            scale = max(pixel_area(grids[index]) / pixel_area(grid), 1) ** 0.5
+            if (shift := find_shift(peaks / scale, reference / scale)) is not None:
+                target = Grid(grid.shape, shifted(grid.wcs, shift * scale))
+                note += "; its sources show its WCS to be off by ({:.1f}, {:.1f}) pixels, so they set its place".format(
+                    *(shift * scale)
+                )
+        result[index] = _resample(band, found, target)
+        notes.append(note)
+    return Observation(tuple(replace(band, wcs=grid.wcs) for band in result), grid.wcs, tuple(notes))
+
+
+def _finest(grids: list[Grid]) -> Grid:
+    """Return the first of the grids with the smallest pixels."""
+    located = [grid for grid in grids if grid.wcs is not None] or grids
+    if all(grid.wcs is located[0].wcs for grid in located):
+        return located[0]
+    areas = np.array([pixel_area(grid) for grid in located])
+    return located[int(np.argmax(areas < 1.02 * np.fmin.reduce(areas)))]
+
+
+def _calibrate(band: Band) -> Calibration | None:
+    calibrated = calibrate(Observation((band,)))
+    return None if calibrated is None else calibrated.bands[0]
 
 
 def _aligned(one: Grid, other: Grid) -> bool:
@@ -72,15 +100,14 @@ def _aligned(one: Grid, other: Grid) -> bool:
     return bool(np.isfinite(apart).any() and np.nanmax(apart) < ALIGNED * pixel_area(one) ** 0.5)
 
 
-def _resample(band: Band, grid: Grid) -> Band:
-    """Resample a band. Its noise and PSF are measured first, as interpolation leaves a ripple in the noise."""
+def _resample(band: Band, found: Calibration | None, grid: Grid) -> Band:
+    """Resample a band. Its noise and PSF were measured before, as interpolation leaves a ripple in the noise."""
     from reproject import reproject_adaptive, reproject_interp
 
     shape = band.data.shape
     ratio = pixel_area(grid) / pixel_area(Grid(shape, band.wcs))
     planes, fwhm = {"data": np.full(shape, np.nan)}, None
-    if (calibrated := calibrate(Observation((band,)))) is not None:
-        (found,) = calibrated.bands
+    if found is not None:
         fwhm = found.fwhm / ratio**0.5 if len(found.stars) else None
         planes["data"] = band.data if found.missing is None else np.where(found.missing, np.nan, band.data)
         planes["error"] = found.noise_image(shape, np.dtype(float)) if band.error is None else band.error

@@ -18,7 +18,7 @@ def first_sky(blocks: Blocks, noise: float) -> tuple[NDArray, NDArray]:
     """Return a sky that knows nothing of the sources, and the curvature that later fits should keep.
 
     It is a plane, pulled down onto the fainter blocks, so that a galaxy that fills the frame stays
-    above it. Where that leaves swells far above the noise, such as vignetting, the sky follows
+    above it. A sky that is plainly a bowl or a dome is taken as one. Where the plane leaves swells far above the noise, such as vignetting, the sky follows
     them, unless the highest has a bright core and so is a galaxy.
     """
     covered = blocks.coverage > 0
@@ -26,6 +26,8 @@ def first_sky(blocks: Blocks, noise: float) -> tuple[NDArray, NDArray]:
     for share in (0.7, 0.5):
         excess = blocks.mean - plane
         plane = fit_plane(blocks.mean, blocks.coverage * (excess <= quantile(thin(excess[covered]), share)))
+    if (bowl := _fit_bowl(blocks, plane, noise)) is not None:
+        return _relax(blocks, bowl, 3, 0.0), bowl
     stiff = _relax(blocks, plane, 3, 0.0)
     lower, middle, upper = np.sort(thin((blocks.mean - stiff)[covered])).take(
         (np.array([0.16, 0.5, 0.75]) * len(thin(stiff[covered]))).astype(int)
@@ -37,6 +39,28 @@ def first_sky(blocks: Blocks, noise: float) -> tuple[NDArray, NDArray]:
         if swell.max() > 0.4 * noise and core[swell > 0.8 * swell.max()].max() < 0.5 * swell.max():
             return supple, supple
     return stiff, np.zeros_like(stiff)
+
+
+def _fit_bowl(blocks: Blocks, plane: NDArray, noise: float) -> NDArray | None:
+    """Return a quadratic surface if it brings the fainter blocks down to their noise, and the plane does not."""
+
+    def spread(excess: NDArray) -> float:
+        return quantile(excess, 0.5) - quantile(excess, 0.05)
+
+    index = thin(np.flatnonzero(blocks.coverage > 0.5), 1021)
+    excess = blocks.mean.take(index) - plane.take(index)
+    if len(index) < 200 or (before := spread(excess)) < 2 * noise / BLOCK:
+        return None
+    y, x = (np.linspace(-1, 1, size, dtype=np.float32) for size in plane.shape)
+    terms = np.polynomial.polynomial.polyvander2d(y[index // len(x)], x[index % len(x)], (2, 2))
+    left = excess
+    for share in (0.95, 0.8, 0.7):
+        low = left <= quantile(left, share)
+        fit = np.linalg.lstsq(terms[low], excess[low])[0]
+        left = excess - terms @ fit
+    if spread(left) > min(0.75 * before, 5 * noise / BLOCK):
+        return None
+    return plane + np.polynomial.polynomial.polygrid2d(y, x, fit.reshape(3, 3)).astype(np.float32)
 
 
 def _relax(blocks: Blocks, sky: NDArray, steps: int, lift: float) -> NDArray:

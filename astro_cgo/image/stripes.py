@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import ndimage
 
@@ -47,13 +48,15 @@ def _find_columns(band: NDArray, excess: NDArray, sky: NDArray, noise: float, tr
     if len(band) < LENGTH * SEGMENT * BLOCK or excess.shape[1] < WIDTH:
         return None
     medians = _segment_medians(excess)
-    base = ndimage.median_filter(medians, (1, WIDTH), mode="mirror")
+    windows = sliding_window_view(np.pad(medians, ((0, 0), (WIDTH // 2,) * 2), "reflect"), WIDTH, axis=1)
+    base = np.sort(windows)[..., WIDTH // 2]
     offsets = medians - base
     limit = 2.2 * max(1.48 * quantile(np.abs(offsets), 0.5), 1.2 * noise / BLOCK / SEGMENT**0.5)
-    along = np.ones((LENGTH, 1), bool)
-    striped = ndimage.binary_opening(offsets > limit, along) | ndimage.binary_opening(offsets < -limit, along)
-    if not striped.any():
+    runs = sliding_window_view(offsets, LENGTH, axis=0)
+    starts = (runs.min(-1) > limit) | (runs.max(-1) < -limit)
+    if not starts.any():
         return None
+    striped = sliding_window_view(np.pad(starts, ((LENGTH - 1,) * 2, (0, 0))), LENGTH, axis=0).any(-1)
     striped = ndimage.maximum_filter(striped, (3, 5)) & ~ndimage.maximum_filter(medians > BRIGHTEST * noise, (5, 1))
     lines = np.flatnonzero(np.repeat(striped.any(0), BLOCK)[: band.shape[1]])
     if len(lines) == 0:

@@ -1,6 +1,7 @@
 """Seeded simulations of multi-band sky, with the truth to score a detector against."""
 
-from .field import Field, simulate_field, simulate_noise
-from .survey import SURVEYS, Survey
+from .exposure import simulate_noise
+from .field import Field, simulate_field
+from .survey import SURVEYS, Survey, random_survey
 
-__all__ = ["SURVEYS", "Field", "Survey", "simulate_field", "simulate_noise"]
+__all__ = ["SURVEYS", "Field", "Survey", "random_survey", "simulate_field", "simulate_noise"]

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from ..errors import InputError
+from .exposure import Seed, add_glare, expose
+from .outlines import Outline, trace
 from .sources import draw_sources, render
 from .survey import SURVEYS, Survey
 
@@ -17,7 +18,6 @@ PEAK_SHARE = 0.25  # ...or at this share of the source's peak, if that is lower
 TARGET_SNR = 5
 EDGE = 8
 
-Seed = int | np.random.Generator
 
 
 @dataclass(frozen=True)
@@ -44,26 +44,6 @@ class Field:
     truth: Table
 
 
-def simulate_noise(shape: tuple[int, ...], *, correlation: float = 0.0, seed: Seed = 0) -> NDArray[np.float32]:
-    """Return Gaussian noise of unit variance.
-
-    Parameters
-    ----------
-    shape : tuple of int
-        (y, x) or (band, y, x). The bands are independent.
-    correlation : float
-        The sigma, in pixels, of the Gaussian that the noise is convolved with.
-    seed : int or `~numpy.random.Generator`
-    """
-    noise = np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
-    if correlation:
-        reach = int(4 * correlation) + 1
-        kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / correlation) ** 2)
-        for axis in (-2, -1):
-            noise = ndimage.convolve1d(noise, kernel / np.linalg.norm(kernel), axis, mode="wrap")
-    return noise
-
-
 def simulate_field(survey: Survey | str = "ground", shape: tuple[int, int] = (1024, 1024), *, seed: Seed = 0) -> Field:
     """Simulate stars, galaxies and diffuse dwarfs as a survey sees them.
 
@@ -86,44 +66,49 @@ def simulate_field(survey: Survey | str = "ground", shape: tuple[int, int] = (10
             raise InputError(f"survey={survey!r} is unknown: choose from {', '.join(SURVEYS)}, or pass a Survey")
         survey = SURVEYS[survey]
     rng = np.random.default_rng(seed)
-    noise = np.reshape(survey.noise or np.ones(len(survey.fwhm)), (-1, 1, 1)).astype(np.float32)
-    light, segments, truth = _render_sources(survey, shape, noise.ravel(), rng)
-    _mark_targets(truth, segments, float(np.median(survey.fwhm)))
-
-    scatter = np.sqrt(noise**2 + light * noise / np.float32(survey.gain))
-    data = light + scatter * simulate_noise(light.shape, correlation=survey.correlation, seed=rng)
-    y, x = np.ogrid[0 : 1 : 1j * shape[0], 0 : 1 : 1j * shape[1]]  # type: ignore[misc]
-    for band, sigma in zip(data, noise.ravel(), strict=True):
-        tilt_x, tilt_y, phase_x, phase_y = rng.uniform(-1, 1, 4)
-        swell = 0.15 * np.cos(4 * x + np.pi * phase_x) * np.cos(4 * y + np.pi * phase_y)
-        band += survey.gradient * sigma * (tilt_x * x + tilt_y * y + swell)
-    return Field(data, segments, truth)
+    sky = render_sky(survey, shape, rng)
+    return Field(expose(sky.light, survey, rng), sky.segments, sky.truth)
 
 
-def _render_sources(
-    survey: Survey, shape: tuple[int, int], noise: NDArray, rng: np.random.Generator
-) -> tuple[NDArray, NDArray, Table]:
+@dataclass(frozen=True)
+class Sky:
+    """A field before its noise. ``outlines`` holds the `Outline` of each row of the truth, if asked for."""
+
+    light: NDArray
+    segments: NDArray
+    truth: Table
+    outlines: list[Outline]
+
+
+def render_sky(survey: Survey, shape: tuple[int, int], rng: np.random.Generator, *, outlines: bool = False) -> Sky:
+    """Draw and render the sources of one field."""
+    noise = np.array(survey.noise or np.ones(len(survey.fwhm)), np.float32)
     light = np.zeros((len(noise), *shape), np.float32)
-    brightest = np.zeros(shape, np.float32)
-    segments = np.zeros(shape, np.int32)
+    brightest, segments = np.zeros(shape, np.float32), np.zeros(shape, np.int32)
     weights = noise**-2 / np.sqrt((noise**-2).sum())
-    sources = list(draw_sources(survey, shape, rng))
+    sources, angle, traced = list(draw_sources(survey, shape, rng)), rng.uniform(0, np.pi), []
     flux = np.zeros((len(sources), len(noise)))
     for index, source in enumerate(sources):
-        stamp, x0, y0 = render(source, survey, rng)
-        flux[index] = stamp.sum((1, 2))
-        stamp = stamp[:, max(-y0, 0) : shape[0] - y0, max(-x0, 0) : shape[1] - x0]
+        stamp, x0, y0 = render(source, survey, angle, rng)
+        flux[index], combined = stamp.sum((1, 2)), np.einsum("b,byx->yx", weights, stamp)
+        edge = min(ISOPHOTE, PEAK_SHARE * float(combined.max()))
+        if outlines:
+            traced.append(trace(combined / edge, source.x - x0, source.y - y0))
+        inside = np.s_[max(-y0, 0) : shape[0] - y0, max(-x0, 0) : shape[1] - x0]
+        stamp, combined = stamp[:, *inside], combined[inside]
         box = np.s_[max(y0, 0) : max(y0, 0) + stamp.shape[1], max(x0, 0) : max(x0, 0) + stamp.shape[2]]
         light[:, *box] += stamp
-        combined = np.einsum("b,byx->yx", weights, stamp)
-        owned = (combined > brightest[box]) & (combined > min(ISOPHOTE, PEAK_SHARE * combined.max()))
+        owned = (combined > brightest[box]) & (combined > edge)
         segments[box][owned] = index + 1
         brightest[box][owned] = combined[owned]
+        if source.kind == "star":
+            add_glare(light, source.x, source.y, flux[index], source.snr, survey, angle)
     truth = Table({"label": np.arange(1, len(sources) + 1), "kind": np.array([s.kind for s in sources], str)})
     for name in ("x", "y", "radius", "snr"):
         truth[name] = np.array([getattr(source, name) for source in sources], float)
     truth["flux"] = flux
-    return light, segments, truth
+    _mark_targets(truth, segments, float(np.median(survey.fwhm)))
+    return Sky(light, segments, truth, traced)
 
 
 def _mark_targets(truth: Table, segments: NDArray, fwhm: float) -> None:
@@ -137,4 +122,5 @@ def _mark_targets(truth: Table, segments: NDArray, fwhm: float) -> None:
     truth["visible"] = segments[py, px] == truth["label"]
     inside = ((pixels.T >= EDGE) & (np.array(segments.shape[::-1]) - EDGE > pixels.T)).all(1)
     truth["target"] = truth["visible"] & inside & (snr >= TARGET_SNR) & (truth["gap"] >= 1)
+    truth["target"] &= truth["kind"] != "artefact"
     truth.meta.update(FWHM=fwhm, EDGE=EDGE)

@@ -1,7 +1,10 @@
 """The description of a simulated instrument and of the sky that it looks at."""
 
+import math
 from dataclasses import dataclass
 from types import MappingProxyType
+
+import numpy as np
 
 from ..errors import InputError
 
@@ -32,6 +35,26 @@ class Survey:
         The share of the large discs that have arms and star-forming knots.
     colour_scatter : float
         The spread of the logarithm of the ratio of a source's reddest band to its middle one.
+    giant_radius : (float, float)
+        The range of the giants' half-light radii, in pixels.
+    brightness : float
+        How many times brighter than usual the giants and the brightest stars may be.
+    structure : float
+        The share of the galaxies that have strong arms, dust, colour gradients, tails or clumps.
+    clustering : float
+        The share of the sources that gather in one cluster.
+    ellipticity : float
+        The PSF's, at a random angle.
+    halo, spikes : float
+        The shares of a bright star's light in a wide halo, and in diffraction spikes.
+    saturation : float
+        The level, in units of the noise, above which pixels are clipped.
+    artefacts, trails : float
+        How many hot pixels and cosmic rays, and how many trails, lie in a million pixels.
+    confusion : float
+        The scatter, in units of the noise, that sources too faint to list add to a pixel.
+    flaws : float
+        The chance that an image has each of: gaps, a step in depth, ripples in the sky.
     """
 
     fwhm: tuple[float, ...] = (4.4, 3.9, 3.5)
@@ -47,12 +70,66 @@ class Survey:
     size: float = 0.4
     knotty: float = 0.4
     colour_scatter: float = 0.7
+    giant_radius: tuple[float, float] = (18, 40)
+    brightness: float = 1.0
+    structure: float = 0.0
+    clustering: float = 0.0
+    ellipticity: float = 0.0
+    halo: float = 0.0
+    spikes: float = 0.0
+    saturation: float = math.inf
+    artefacts: float = 0
+    trails: float = 0
+    confusion: float = 0.0
+    flaws: float = 0.0
 
     def __post_init__(self) -> None:
         if not self.fwhm or min(self.fwhm) <= 0:
             raise InputError(f"fwhm={self.fwhm} must hold one positive width for each band")
         if self.noise is not None and (len(self.noise) != len(self.fwhm) or min(self.noise) <= 0):
             raise InputError(f"noise={self.noise} must hold one positive value for each of {len(self.fwhm)} bands")
+
+
+def random_survey(rng: np.random.Generator) -> Survey:
+    """Draw an instrument and a sky from a range wider than any one survey's."""
+
+    def between(low: float, high: float) -> float:
+        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+    def sometimes(chance: float, low: float, high: float) -> float:
+        return between(low, high) if rng.random() < chance else 0.0
+
+    count = int(rng.choice([1, 1, 2, 2, 3, 3, 3, 4, 5, 7]))
+    fwhm = between(*((2.6, 5.8), (1.5, 2.8), (5.8, 9.0))[rng.choice(3, p=[0.68, 0.24, 0.08])])
+    crowded, density = rng.random() < 0.18, 1e3 * min(4 / fwhm, 1.3) ** 1.5
+    large = rng.random() < 0.22
+    return Survey(
+        fwhm=tuple(np.maximum(fwhm * rng.lognormal(0, between(0.04, 0.22), count), 1.35).tolist()),
+        noise=tuple(rng.lognormal(0, 0.45, count).tolist()),
+        correlation=sometimes(0.55, 0.4, min(1.5, 0.42 * fwhm)),
+        gradient=sometimes(0.7, 0.2, 4),
+        gain=between(3, 300),
+        beta=between(2.3, 5),
+        stars=density * (between(1.2, 7) if crowded else between(0.04, 0.5)),
+        galaxies=density * (between(0.05, 0.5) if crowded else between(0.4, 2.6)),
+        diffuse=between(6, 45),
+        giants=7 if large else sometimes(0.5, 3, 14),
+        size=between(0.25, 0.6) * max(3.5 / fwhm, 1) ** rng.uniform(0.5, 1.6),
+        knotty=rng.uniform(0.2, 0.9),
+        colour_scatter=between(0.25, 1.1),
+        giant_radius=(25, 85) if large else (9, 36),
+        brightness=1 + sometimes(0.9 if large else 0.4, 1, 25),
+        structure=rng.uniform(0.7, 1) if large else sometimes(0.7, 0.1, 0.9),
+        clustering=sometimes(0.25, 0.05, 0.3),
+        ellipticity=sometimes(0.5, 0.02, 0.15),
+        halo=sometimes(0.4, 0.005, 0.06),
+        spikes=sometimes(0.4, 0.002, 0.03),
+        saturation=sometimes(0.3, 300, 5000) or math.inf,
+        artefacts=sometimes(0.25, 20, 1500),
+        trails=sometimes(0.06, 5, 10),
+        confusion=sometimes(0.5, 0.01, 0.12),
+        flaws=sometimes(0.5, 0.1, 0.6),
+    )
 
 
 #: Ready-made surveys, from 1 to 9 bands and with PSFs of 1.5 to 8 pixels.
