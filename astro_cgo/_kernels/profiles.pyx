@@ -220,8 +220,8 @@ cdef void _draw(const Model* model, Plane* residual, float* brightest, int32_t* 
             dx += 1
 
 
-cdef void _summarise(const Model* model, double* row) noexcept nogil:
-    """Write the flux, the half-light radius and the shape."""
+cdef void _summarise(const Model* model, double edge, double* row) noexcept nogil:
+    """Write the flux, the half-light radius, the shape, and the radius at which the light falls to ``edge``."""
     cdef double[RINGS] within
     cdef int i
     within[0] = 0
@@ -235,6 +235,11 @@ cdef void _summarise(const Model* model, double* row) noexcept nogil:
     row[1] = model.radius[i] - (model.radius[i] - model.radius[i - 1]) * (
         (within[i] - 0.5 * row[0]) / (within[i] - within[i - 1]))
     row[2], row[3], row[4] = model.xx, model.xy, model.yy
+    i = 1
+    while model.value[i] > edge:
+        i += 1
+    row[5] = model.radius[i] - (model.radius[i] - model.radius[i - 1]) * (
+        (edge - model.value[i]) / (model.value[i - 1] - model.value[i]))
 
 
 cdef void _fit_compact(const Plane* image, Model* model, double peak, double grain) noexcept nogil:
@@ -260,7 +265,7 @@ def fit_nodes(const float[:, ::1] image, float[:, ::1] residual, float[:, ::1] b
     cdef Model model
     cdef float[::1] table = np.empty(4 * (plane.height + plane.width) + 4, np.float32)
     cdef Py_ssize_t i, x, y
-    cdef double peak, under, scale, exact
+    cdef double peak, under, scale, exact, edge
     with nogil:
         for i in range(nodes.shape[0]):
             model.x, model.y, model.xx, model.xy, model.yy, scale = nodes[i, 0], nodes[i, 1], 1, 0, 1, nodes[i, 2]
@@ -281,9 +286,9 @@ def fit_nodes(const float[:, ::1] image, float[:, ::1] residual, float[:, ::1] b
             x, y = <Py_ssize_t>(model.x + 0.5), <Py_ssize_t>(model.y + 0.5)
             if brightest[y, x] == INFINITY:  # it has moved onto another's centre
                 continue
-            _draw(&model, &plane, &brightest[0, 0], &owners[0, 0], first + i,
-                  min(isophote, EDGE_SHARE * model.value[0]), max(1, CORE * brightest[y, x] / model.value[0]),
-                  &table[0], table.shape[0])
+            edge = min(isophote, EDGE_SHARE * model.value[0])
+            _draw(&model, &plane, &brightest[0, 0], &owners[0, 0], first + i, edge,
+                  max(1, CORE * brightest[y, x] / model.value[0]), &table[0], table.shape[0])
             owners[y, x], brightest[y, x] = first + i, INFINITY
             out[i, 0], out[i, 1] = model.x, model.y
-            _summarise(&model, &out[i, 5])
+            _summarise(&model, edge, &out[i, 5])

@@ -74,7 +74,8 @@ def describe_sources(
     table["parent"] = segments.parent.astype(np.int32)
     table["significance"] = segments.significance.astype(float)
     for name, column in segments.columns.items():
-        table[name] = column
+        if column.ndim == 1:
+            table[name] = column
 
     artefact = find_hot(bands, segments.seed) | find_streaks(table, max(band.fwhm for band in bands))
     if "class" in segments.columns:

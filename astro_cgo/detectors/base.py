@@ -47,6 +47,8 @@ class Detector(ABC):
         These have no effect: every level is tested, labels always run from 1, and work is threaded.
     """
 
+    _needs_coadd = False
+
     def __init__(
         self,
         n_pixels: int | tuple[int, int] | None = None,
@@ -204,6 +206,7 @@ class Detector(ABC):
         least, contrast = (1, 0.0) if threshold is None else (DEFAULT_PIXELS, DEFAULT_CONTRAST)
         return Job(
             self._segment,
+            self._needs_coadd,
             self.alpha,
             None if self.fwhm is None else numbers_per_band("fwhm", self.fwhm, len(observation.bands)),
             None if threshold is None else arguments.find_footprint(observation, threshold),

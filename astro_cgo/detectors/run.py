@@ -21,6 +21,7 @@ class Job:
     """A detector's settings and method, as they apply to one call. A contrast of 1 means no deblending."""
 
     segment: Callable[[Channels, int, Threads], Segments]
+    coadd: bool  # whether ``segment`` needs the unfiltered sum of the bands
     alpha: float
     fwhm: Sequence[float] | None
     footprint: NDArray | None
@@ -53,7 +54,7 @@ def run(observation: Observation, job: Job, threads: Threads) -> Run:
         found, light = Segments.none(observation.shape), np.zeros(observation.shape, np.float32)
         bands, weights = [], np.zeros((0, 1, 1), np.float32)
     else:
-        channels = make_channels(image, job.alpha, threads, smoothed=footprint is not None)
+        channels = make_channels(image, job.alpha, threads, smoothed=footprint is not None, coadd=job.coadd)
         found, light = job.segment(channels, job.connectivity, threads), channels.matched
         bands, weights = image.bands, channels.weights
 

@@ -39,6 +39,8 @@ class Channels:
         The sigma in pixels of the PSF, and of the filter.
     pixel_noise : float
         The value in ``matched`` of even light of one sigma a pixel, in the combined bands.
+    coadd : ndarray or None
+        If asked for, the combined bands before filtering, in those sigmas.
     """
 
     matched: NDArray
@@ -51,6 +53,7 @@ class Channels:
     psf: float
     blur: float
     pixel_noise: float
+    coadd: NDArray | None
 
     @property
     def grain(self) -> float:
@@ -64,7 +67,7 @@ class Channels:
         return np.array([band.take(pixel) / noise for band, noise in zip(self.bands, self.band_noise, strict=True)])
 
 
-def make_channels(image: Calibrated, alpha: float, threads: Threads, *, smoothed: bool = False) -> Channels:
+def make_channels(image: Calibrated, alpha: float, threads: Threads, *, smoothed: bool = False, coadd: bool = False) -> Channels:
     """Filter and combine the bands, using up ``image.pixels``; ``smoothed`` data need little filtering."""
     psf = np.array([band.fwhm for band in image.bands]) / FWHM_PER_SIGMA
     # The best filter for a Gaussian source of sigma s, in noise smoothed by c, has sigma**2 = s**2 - 2 c**2.
@@ -72,10 +75,13 @@ def make_channels(image: Calibrated, alpha: float, threads: Threads, *, smoothed
     smoothing = -0.25 / np.log(rho) * np.minimum(rho / 0.4, 1)
     blur = np.sqrt(np.maximum((WIDTH * psf) ** 2 - 2 * smoothing, ((0.3 if smoothed else 0.9) * psf) ** 2))
 
-    bands, spare = [], np.empty_like(image.pixels[0])
+    bands, unfiltered, spare = [], [], np.empty_like(image.pixels[0])
     for sigma in blur:
         bands.append(smooth(image.pixels[0], sigma, threads, out=spare))
         spare = image.pixels.pop(0)
+        if coadd:
+            unfiltered.append(spare)
+            spare = np.empty_like(spare)
     white = np.array([white_noise_gain(sigma) for sigma in blur])
     measured = [_scatter(band.take(image.sample[good])) for band, good in zip(bands, image.sampled, strict=True)]
     noise = np.maximum(measured, white)
@@ -105,7 +111,22 @@ def make_channels(image: Calibrated, alpha: float, threads: Threads, *, smoothed
 
     threads.strips(combine, matched.shape)
     pixel_noise = 1 / float((colour**2 * noise).sum())
-    return Channels(matched, sample, bands, noise, weights, level, roughness, mean_psf, mean_blur, pixel_noise)
+    total = _add_up(unfiltered, weights / (noise * pixel_noise)[:, None, None], threads) if coadd else None
+    return Channels(matched, sample, bands, noise, weights, level, roughness, mean_psf, mean_blur, pixel_noise, total)
+
+
+def _add_up(bands: list[NDArray], weights: NDArray, threads: Threads) -> NDArray:
+    """Return the weighted sum of some bands, which are used up."""
+    weights = weights.astype(np.float32)
+
+    def add(y0: int, y1: int) -> None:
+        for band, weight in zip(bands, weights, strict=True):
+            band[y0:y1] *= expand(weight, BLOCK, band[y0:y1].shape, y0)
+            if band is not bands[0]:
+                bands[0][y0:y1] += band[y0:y1]
+
+    threads.strips(add, bands[0].shape)
+    return bands[0]
 
 
 def _scatter(values: NDArray) -> float:

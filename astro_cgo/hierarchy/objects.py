@@ -1,6 +1,9 @@
-"""The CGO method from end to end: channels in, segments out."""
+"""The CGO method from end to end: channels in, a hierarchy of nodes, segments out."""
+
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._threads import Threads
 from ..image.filters import FWHM_PER_SIGMA
@@ -10,13 +13,43 @@ from .graph import find_partial
 from .nodes import compact_nodes
 from .parts import find_arms, find_hosts, find_knots, find_neighbours
 from .residuals import hidden_nodes, wide_nodes
-from .scene import Scene
-from .segments import Segments, connect, relabel, spread
-
-IRREGULAR = 4.0  # light above this S/N that no profile owns goes to the nearest segment
+from .scene import ISOPHOTE, Profiles, Scene
+from .segments import IRREGULAR, Segments, finish
 
 
-def find_objects(channels: Channels, alpha: float, connectivity: int, threads: Threads) -> Segments:
+@dataclass(frozen=True)
+class Hierarchy:
+    """Every node that was tried, one to a row, with the verdict on it.
+
+    Attributes
+    ----------
+    found : `Profiles`
+    owners : ndarray
+        For each pixel, 1 + the row of its brightest profile, or 0.
+    wide : bool ndarray
+        Whether a wide channel found it.
+    significance, sharpness : ndarray
+        Its S/N in that channel or the matched one, and in the sharp channel.
+    height : ndarray
+        Its peak over its saddle; 1 if it has no peak.
+    host, part_of : ndarray
+        The row of the whole source that it lies on, and of which it is an arm or a knot; or -1.
+    source : bool ndarray
+        Whether it is a source of its own.
+    """
+
+    found: Profiles
+    owners: NDArray
+    wide: NDArray
+    significance: NDArray
+    sharpness: NDArray
+    height: NDArray
+    host: NDArray
+    part_of: NDArray
+    source: NDArray
+
+
+def build_hierarchy(channels: Channels, alpha: float, threads: Threads) -> Hierarchy:
     """Find, fit and sort out the nodes of the channels' trees."""
     nodes, relief, sharp = compact_nodes(channels, threads)
     scene = Scene(channels)
@@ -24,10 +57,8 @@ def find_objects(channels: Channels, alpha: float, connectivity: int, threads: T
     scene.fit(hidden_nodes(scene, channels, sharp, threads))
     nodes, wide_snr, higher = wide_nodes(scene, channels, alpha, threads)
     wide = scene.fit(nodes)
-    found, owners, isophote = scene.profiles, scene.owners, scene.isophote
+    found, owners = scene.profiles, scene.owners
     del scene
-    if not found.fitted.any():
-        return Segments.none(owners.shape)
 
     # The wide nodes are significant in their own channel only, and each is adjacent to the profiles under it.
     count = len(found.x)
@@ -36,21 +67,26 @@ def find_objects(channels: Channels, alpha: float, connectivity: int, threads: T
     higher = (higher & (wide.peak > wide.under))[:, None]
     partial = find_partial(np.ones((count, 1), bool), synthesized, rows, higher, always, always)
 
+    seeds = nearest_pixels(found.centres, owners.shape[1])
     neighbour, height = find_neighbours(found, relief, owners, FWHM_PER_SIGMA * channels.psf)
-    del relief
-    arm_of = find_arms(found, neighbour, height, channels)
+    arm_of, sharpness = find_arms(found, neighbour, height, channels), sharp.at(seeds)
     part_of = np.where((arm_of < 0) & partial, found.owner, arm_of)
     hosts = find_hosts(found, part_of)
-    part_of = np.where((part_of < 0) & find_knots(found, hosts, part_of, channels, sharp), hosts, part_of)
-
-    seeds = nearest_pixels(found.centres, owners.shape[1])
-    sources = np.flatnonzero(found.fitted & ~partial & (part_of < 0) & (owners.take(seeds) == np.arange(count) + 1))
-    sources = sources[np.argsort(seeds[sources])]
-    label = np.zeros(count, np.int32)
-    label[sources] = np.arange(1, len(sources) + 1)
-    table = np.concatenate([[0], label[roots(part_of)]], dtype=np.int32)
-    relabel(owners, table, threads)
-    labels = connect(owners, seeds[sources], connectivity)
-    spread(labels, (owners > 0) | (channels.matched > max(IRREGULAR, isophote)), connectivity)
+    part_of = np.where((part_of < 0) & find_knots(found, hosts, part_of, channels, sharpness), hosts, part_of)
+    source = found.fitted & ~partial & (part_of < 0) & (owners.take(seeds) == np.arange(count) + 1)
     significance = np.concatenate([found.peak[synthesized], wide_snr])
-    return Segments(labels, seeds[sources], table[hosts[sources] + 1], significance[sources])
+    return Hierarchy(found, owners, ~synthesized, significance, sharpness, height, hosts, part_of, source)
+
+
+def find_objects(channels: Channels, alpha: float, connectivity: int, threads: Threads) -> Segments:
+    """Give each source of the hierarchy its own pixels and those of its parts."""
+    tree = build_hierarchy(channels, alpha, threads)
+    seeds = nearest_pixels(tree.found.centres, tree.owners.shape[1])
+    sources = np.flatnonzero(tree.source)
+    sources = sources[np.argsort(seeds[sources])]
+    label = np.zeros(len(seeds), np.int32)
+    label[sources] = np.arange(1, len(sources) + 1)
+    table = np.concatenate([[0], label[roots(tree.part_of)]], dtype=np.int32)
+    bright = channels.matched > max(IRREGULAR, ISOPHOTE * channels.pixel_noise)
+    labels = finish(tree.owners, table, seeds[sources], bright, connectivity, threads)
+    return Segments(labels, seeds[sources], table[tree.host[sources] + 1], tree.significance[sources])

@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .branches import nearest_pixels, roots
+from .branches import roots
 from .channels import Channels
 from .nodes import Relief
 from .scene import Profiles
-from .sharp import Sharpness
 
 COLOUR_NOISE = 1.5  # colours agree if they differ by a tolerance, in radians, and this many sigmas
 
@@ -30,11 +29,16 @@ CROWD_COLOUR, HOST_COLOUR = 0.25, 0.15
 KNOT_PEAK = 5.0  # a node this much brighter than the crowd, and twice the light under it, is a star
 
 
+def colour_angle(colours: NDArray, others: NDArray) -> NDArray:
+    """Return the angle between vectors of S/N, with bands along the first axis."""
+    lengths = (np.linalg.norm(colours, axis=0) + 1e-9) * (np.linalg.norm(others, axis=0) + 1e-9)
+    return np.arccos(((colours * others).sum(0) / lengths).clip(-1, 1))
+
+
 def _alike(colours: NDArray, others: NDArray, tolerance: float) -> NDArray:
-    """Return whether vectors of S/N, with bands along the first axis, point the same way within their noise."""
+    """Return whether such vectors point the same way within their noise."""
     length = np.linalg.norm(colours, axis=0) + 1e-9
-    cosine = (colours * others).sum(0) / (length * (np.linalg.norm(others, axis=0) + 1e-9))
-    return np.arccos(cosine.clip(-1, 1)) < np.hypot(tolerance, COLOUR_NOISE * (len(colours) - 1) ** 0.5 / length)
+    return colour_angle(colours, others) < np.hypot(tolerance, COLOUR_NOISE * (len(colours) - 1) ** 0.5 / length)
 
 
 def find_neighbours(found: Profiles, relief: Relief, owners: NDArray, fwhm: float) -> tuple[NDArray, NDArray]:
@@ -75,9 +79,8 @@ def find_hosts(found: Profiles, part_of: NDArray) -> NDArray:
     return host
 
 
-def find_knots(found: Profiles, hosts: NDArray, part_of: NDArray, channels: Channels, sharp: Sharpness) -> NDArray:
+def find_knots(found: Profiles, hosts: NDArray, part_of: NDArray, channels: Channels, sharpness: NDArray) -> NDArray:
     """Return which nodes are knots of their hosts."""
-    sharpness = sharp.at(nearest_pixels(found.centres, channels.matched.shape[1]))
     small = (found.flux < KNOT_SHARE * found.flux[hosts]) & (found.radius[hosts] > KNOT_HOST_RADIUS * channels.grain)
     rows = np.flatnonzero((hosts >= 0) & small & (found.fitted | (sharpness > CROWD_SHARPNESS)))
     host, x, y = hosts[rows], found.x[rows], found.y[rows]

@@ -27,6 +27,8 @@ class Profiles:
         Its total light and its half-light radius; 0 if it was turned down.
     xx, xy, yy : ndarray
         The symmetric matrix, of determinant 1, that takes a circle to its isophotes.
+    extent : ndarray
+        The radius of the circle that it takes to the segment's edge.
     """
 
     x: NDArray
@@ -39,6 +41,7 @@ class Profiles:
     xx: NDArray
     xy: NDArray
     yy: NDArray
+    extent: NDArray
 
     @classmethod
     def from_rows(cls, rows: NDArray) -> "Profiles":

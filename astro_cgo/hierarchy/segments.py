@@ -10,6 +10,8 @@ from .._kernels import regions
 from .._threads import SERIAL, Threads
 from .branches import roots
 
+IRREGULAR = 4.0  # light above this S/N that no source owns goes to the nearest segment
+
 
 @dataclass(frozen=True)
 class Segments:
@@ -17,7 +19,7 @@ class Segments:
 
     ``seed`` is the flat index of a pixel near its centre, ``parent`` the label that it lies on (or
     0), and ``significance`` its S/N in the channel that found it. ``columns`` holds whatever else
-    the detector has to say of each source.
+    the detector has to say of each source; the table leaves out those with more than one axis.
     """
 
     labels: NDArray
@@ -65,6 +67,14 @@ def spread(labels: NDArray, allowed: NDArray, connectivity: int) -> None:
     """Grow the labels, in place, over every ``allowed`` pixel that they can reach."""
     free = allowed & (labels == 0)
     regions.spread(labels, free.view(np.uint8), np.flatnonzero(free), connectivity == 8)
+
+
+def finish(owners: NDArray, table: NDArray, seeds: NDArray, more: NDArray, connectivity: int, threads: Threads) -> NDArray:
+    """Make connected segments of table[owners], which is used up, and grow them over the pixels of ``more``."""
+    relabel(owners, table, threads)
+    labels = connect(owners, seeds, connectivity)
+    spread(labels, (owners > 0) | more, connectivity)
+    return labels
 
 
 def label_islands(footprint: NDArray, connectivity: int) -> tuple[NDArray, int]:

@@ -77,7 +77,7 @@ def fill_gaps(band: NDArray, missing: NDArray, bright: NDArray, block: int) -> N
     for box in ndimage.find_objects(groups):
         window = tuple(slice(max(part.start - 1, 0) * block, (part.stop + 1) * block) for part in box)
         gaps = missing[window]
-        logs = np.log1p(band[window].clip(0))
+        logs = np.log1p(band[window].clip(0)) * ~gaps
         logs = smooth_across_gaps(logs, (~gaps).astype(np.float32), 1.0)
         (down, down_weight), (across, across_weight) = _bridge(logs, gaps), _bridge(logs.T, gaps.T)
         total = down * down_weight + (across * across_weight).T + 1e-9 * logs

@@ -103,6 +103,7 @@ def random_survey(rng: np.random.Generator) -> Survey:
     fwhm = between(*((2.6, 5.8), (1.5, 2.8), (5.8, 9.0))[rng.choice(3, p=[0.68, 0.24, 0.08])])
     crowded, density = rng.random() < 0.18, 1e3 * min(4 / fwhm, 1.3) ** 1.5
     large = rng.random() < 0.22
+    density *= 0.04 if rng.random() < 0.06 else 1
     return Survey(
         fwhm=tuple(np.maximum(fwhm * rng.lognormal(0, between(0.04, 0.22), count), 1.35).tolist()),
         noise=tuple(rng.lognormal(0, 0.45, count).tolist()),
@@ -112,7 +113,7 @@ def random_survey(rng: np.random.Generator) -> Survey:
         beta=between(2.3, 5),
         stars=density * (between(1.2, 7) if crowded else between(0.04, 0.5)),
         galaxies=density * (between(0.05, 0.5) if crowded else between(0.4, 2.6)),
-        diffuse=between(6, 45),
+        diffuse=between(6, 45) * min(density / 200, 1),
         giants=7 if large else sometimes(0.5, 3, 14),
         size=between(0.25, 0.6) * max(3.5 / fwhm, 1) ** rng.uniform(0.5, 1.6),
         knotty=rng.uniform(0.2, 0.9),

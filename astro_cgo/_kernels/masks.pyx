@@ -1,0 +1,81 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""What follows the networks: dropping boxes that share a centre, and pasting masks into an image."""
+
+from libc.math cimport INFINITY, ceil, floor
+from libc.stdint cimport int32_t, uint8_t
+
+import numpy as np
+
+
+def suppress(const double[:, ::1] circles, const Py_ssize_t[::1] order, double least, uint8_t[::1] kept):
+    """Take circles in ``order``; each that is still kept drops the later ones whose centres are too near.
+
+    Rows hold x, y and a radius, sorted by x. Too near is within the lesser radius, or within ``least``.
+    A circle costs the number of others in its column of the image.
+    """
+    cdef Py_ssize_t count = circles.shape[0], k, i, j, step
+    cdef uint8_t[::1] done = np.zeros(count, np.uint8)
+    cdef double reach, limit
+    with nogil:
+        for k in range(count):
+            i = order[k]
+            done[i] = 1
+            if not kept[i]:
+                continue
+            reach = max(least, circles[i, 2])
+            for step in range(-1, 2, 2):
+                j = i + step
+                while 0 <= j < count and step * (circles[j, 0] - circles[i, 0]) < reach:
+                    limit = min(reach, max(least, circles[j, 2]))
+                    if (circles[j, 0] - circles[i, 0]) ** 2 + (circles[j, 1] - circles[i, 1]) ** 2 < limit * limit:
+                        kept[j] &= done[j]
+                    j += step
+
+
+def paste(const float[:, :, ::1] masks, const double[:, ::1] windows, const Py_ssize_t[::1] seeds, float core,
+          float fringe, float[:, ::1] highest, int32_t[:, ::1] owners, int32_t[::1] under):
+    """Give each pixel to the mask that is highest there, if that is above 0. O(area of the windows).
+
+    Mask i spans window i (x and y of its centre, half-width, half-height) and claims pixels as i + 1.
+    It is raised, if need be, to win wherever it is within ``core`` of its value at its seed pixel,
+    which no later mask can take. ``under`` gets the seed's earlier owner, or -1 for a mask that is
+    left out because its seed was another's. ``highest`` starts at ``fringe``, which is negative, and
+    stays there where no mask passes that.
+    """
+    cdef Py_ssize_t height = owners.shape[0], width = owners.shape[1], side = masks.shape[1], i, k, x, y, x0, x1, row
+    cdef float[::1] line = np.zeros(side + 1, np.float32)
+    cdef double step_x, step_y, left, top, place
+    cdef float value, lift, peak, floor_lift, greatest, share
+    with nogil:
+        for i in range(masks.shape[0]):
+            y, x = seeds[i] // width, seeds[i] % width
+            if highest[y, x] == INFINITY:
+                under[i] = -1
+                continue
+            under[i] = owners[y, x]
+            step_x, step_y = (side - 1) / (2 * windows[i, 2]), (side - 1) / (2 * windows[i, 3])
+            left, top = windows[i, 0] - windows[i, 2], windows[i, 1] - windows[i, 3]
+            peak = masks[i, <Py_ssize_t>min(max((y - top) * step_y + 0.5, 0), side - 1),
+                         <Py_ssize_t>min(max((x - left) * step_x + 0.5, 0), side - 1)]
+            floor_lift = max(core - peak, 0)
+            lift = max(highest[y, x] + core - peak - floor_lift, 0)
+            x0, x1 = <Py_ssize_t>max(ceil(left), 0), <Py_ssize_t>min(floor(left + 2 * windows[i, 2]) + 1, width)
+            for y in range(<Py_ssize_t>max(ceil(top), 0), <Py_ssize_t>min(floor(top + 2 * windows[i, 3]) + 1, height)):
+                place = (y - top) * step_y
+                row = min(<Py_ssize_t>place, side - 2)
+                share, greatest = place - row, -INFINITY
+                for k in range(side):
+                    line[k] = masks[i, row, k] + share * (masks[i, row + 1, k] - masks[i, row, k]) + floor_lift
+                    greatest = max(greatest, line[k])
+                if greatest <= fringe:
+                    continue
+                for x in range(x0, x1):
+                    place = (x - left) * step_x
+                    k = min(<Py_ssize_t>place, side - 2)
+                    value = line[k] + <float>(place - k) * (line[k + 1] - line[k])
+                    if value > 0 and value + lift > highest[y, x]:
+                        highest[y, x], owners[y, x] = value + lift, i + 1
+                    elif value <= 0 and value > highest[y, x]:
+                        highest[y, x] = value
+            y, x = seeds[i] // width, seeds[i] % width
+            highest[y, x], owners[y, x] = INFINITY, i + 1

@@ -1,0 +1,74 @@
+"""What training and inference agree on: the sizes of things, and where features are sampled.
+
+A box is a row of x, y, half-width, half-height and half-light radius, in the network's pixels. The
+backbone gives the features of all levels of its pyramid as one table, a row a cell, so RoIAlign is
+a weighted gather, whichever level a box reads.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+FORMAT = 1  # of model files
+STRIDES = np.array([2, 4, 8, 16, 32])
+RADII = np.array([2.0, 6.0, 13.0, 30.0])  # the anchors of the first four levels, as half-light radii...
+BOX_RATIO = 2.5  # ...and a half-width over that
+CLASSES = ("star", "galaxy", "artefact")
+CONDITIONS, ATTRIBUTES = 4, 13  # the numbers that describe an image, and a node of the tree
+GRID = 6  # samples along a side of a box
+POINTS = GRID**2 + 9 + 3  # with 3 x 3 of the finest level about the centre, and one each of three coarser ones
+MASK, WINDOW = 20, 1.3  # a mask has this many samples a side, out to this many half-widths of its box
+SHARPNESS = 4.0  # a mask times this is the logit of the chance that a pixel is inside
+
+
+def level_sizes(shape: tuple[int, ...]) -> tuple[NDArray, NDArray, NDArray]:
+    """Return each level's height, width and first row in the table, for an image padded to the last stride."""
+    heights, widths = shape[0] // STRIDES, shape[1] // STRIDES
+    return heights, widths, np.concatenate([[0], (heights * widths).cumsum()])
+
+
+def anchors(cells: NDArray, shape: tuple[int, ...]) -> NDArray:
+    """Return the anchor box of some rows of the table."""
+    _, widths, starts = level_sizes(shape)
+    level = np.searchsorted(starts, cells, "right") - 1
+    y, x = (np.array(np.divmod(cells - starts[level], widths[level])) + 0.5) * STRIDES[level] - 0.5
+    return np.column_stack([x, y, BOX_RATIO * RADII[level], BOX_RATIO * RADII[level], RADII[level]])
+
+
+def decode(boxes: NDArray, deltas: NDArray) -> NDArray:
+    """Move and scale boxes; centres move in half-light radii."""
+    return np.hstack([boxes[:, :2] + deltas[:, :2] * boxes[:, 4:], boxes[:, 2:] * np.exp(deltas[:, 2:].clip(-3, 3.5))])
+
+
+def encode(boxes: NDArray, targets: NDArray) -> NDArray:
+    """Return the deltas that `decode` needs to take boxes to their targets."""
+    return np.hstack([(targets[:, :2] - boxes[:, :2]) / boxes[:, 4:], np.log(targets[:, 2:] / boxes[:, 2:])])
+
+
+def head_inputs(boxes: NDArray, attributes: NDArray, conditions: NDArray, shape: tuple[int, ...]) -> dict[str, NDArray]:
+    """Return what the heads take beside the features: the four rows and weights of each sample, and some numbers."""
+    heights, widths, starts = (sizes.astype(np.int32) for sizes in level_sizes(shape))
+    boxes = boxes.astype(np.float32)
+    spacing = 2 * WINDOW * np.sqrt(boxes[:, 2] * boxes[:, 3]) / GRID
+    level = np.zeros((len(boxes), POINTS), np.intp)
+    level[:, : GRID**2] = np.rint(np.log2(spacing) - 1.2).clip(0, len(STRIDES) - 1)[:, None]
+    level[:, -3:] = 1, 2, 4
+    grid = ((np.indices((GRID, GRID)).reshape(2, -1) + 0.5) * 2 / GRID - 1) * WINDOW
+    near = np.pad(2.0 * (np.indices((3, 3)).reshape(2, -1) - 1), ((0, 0), (0, 3)))
+
+    rows, weights = [], []
+    for axis, sizes in ((1, heights), (0, widths)):
+        spread, fixed = np.pad(grid[1 - axis], (0, 12)), np.pad(near[1 - axis], (GRID**2, 0))
+        place = boxes[:, axis, None] + boxes[:, 2 + axis, None] * spread.astype(np.float32) + fixed.astype(np.float32)
+        place = (place + 0.5) * (1 / STRIDES).astype(np.float32)[level] - 0.5
+        low, last = np.floor(place), sizes[level] - 1
+        share, low = place - low, low.astype(np.int32)
+        rows.append([np.clip(low + step, 0, last) for step in (0, 1)])
+        weights.append([part * (row == low + step) for step, (part, row) in enumerate(zip((1 - share, share), rows[-1], strict=True))])
+    first, width = starts[level], widths[level]
+    corners = [(0, 0), (0, 1), (1, 0), (1, 1)]
+    numbers = [np.log(boxes[:, 2:] / 6), np.broadcast_to(conditions, (len(boxes), CONDITIONS)), attributes]
+    return {
+        "rows": np.array([first + rows[0][i] * width + rows[1][j] for i, j in corners]),
+        "weights": np.array([weights[0][i] * weights[1][j] for i, j in corners]),
+        "numbers": np.hstack(numbers, dtype=np.float32),
+    }

@@ -1,0 +1,1 @@
+"""Training of the networks, and their export to ONNX. Only this package imports PyTorch."""
