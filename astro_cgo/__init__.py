@@ -7,12 +7,24 @@ if TYPE_CHECKING:
     from .catalog.flags import Flag
     from .detectors.base import Detector
     from .detectors.cgo import CGODetector
+    from .detectors.network import HybridDetector, NetworkDetector, RCNNDetector
     from .image.band import Band, Observation
     from .io.reader import read
     from .result import Result
 
 __version__ = "0.1.0"
-__all__ = ["Band", "CGODetector", "Detector", "Flag", "Observation", "Result", "read"]
+__all__ = [
+    "Band",
+    "CGODetector",
+    "Detector",
+    "Flag",
+    "HybridDetector",
+    "NetworkDetector",
+    "Observation",
+    "RCNNDetector",
+    "Result",
+    "read",
+]
 
 # Everything is imported on first use, so that the command line starts at once.
 _HOMES = {
@@ -20,6 +32,9 @@ _HOMES = {
     "CGODetector": "detectors.cgo",
     "Detector": "detectors.base",
     "Flag": "catalog.flags",
+    "HybridDetector": "detectors.network",
+    "NetworkDetector": "detectors.network",
+    "RCNNDetector": "detectors.network",
     "Observation": "image.band",
     "Result": "result",
     "read": "io.reader",

@@ -19,3 +19,11 @@ class TooLargeError(AstroCGOError, MemoryError):
 
 class OutputError(AstroCGOError, OSError):
     """An output cannot be written."""
+
+
+class MissingExtraError(AstroCGOError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class DeviceError(AstroCGOError, RuntimeError):
+    """The device that was asked for cannot be used."""

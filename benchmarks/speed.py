@@ -33,7 +33,9 @@ def main():
     rows["mean"] = {name: np.mean([row[name] for row in rows.values()]) for name in rows["wide"]}
     small = simulate_field("ground", seed=5).data
     for side in (64, 256):
-        rows[f"{side} x {side}"] = common.race(contenders(small[:, 300:, 300:][:, :side, :side].copy(), 3.9, peers.TUNED["wide"]))
+        rows[f"{side} x {side}"] = common.race(
+            contenders(small[:, 300:, 300:][:, :side, :side].copy(), 3.9, peers.TUNED["wide"])
+        )
     print(f"{'':28}" + "".join(f"{name:>10}" for name in rows))
     for name in rows["mean"]:
         print(f"{name:28}" + "".join(f"{1e3 * row[name]:10.1f}" for row in rows.values()))
@@ -42,7 +44,9 @@ def main():
     for name, detector in detectors.items():
         times = common.race({"small": partial(detector, small), "large": partial(detector, large)}, 3)
         memory = peak_bytes(partial(detector, large)) / large[0].size
-        print(f"{name}: 16x the pixels take {times['large'] / times['small']:.1f}x the time, and {memory:.1f} bytes each")
+        print(
+            f"{name}: 16x the pixels take {times['large'] / times['small']:.1f}x the time, and {memory:.1f} bytes each"
+        )
 
 
 if __name__ == "__main__":

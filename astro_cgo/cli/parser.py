@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import __version__
 
-DETECTORS = {"cgo": "CGODetector"}
+DETECTORS = {"cgo": "CGODetector", "rcnn": "RCNNDetector", "hybrid": "HybridDetector"}
 FORMATS = ("fits", "ecsv", "votable", "parquet", "ds9", "ldac", "sextractor")
 
 

@@ -67,7 +67,9 @@ class Channels:
         return np.array([band.take(pixel) / noise for band, noise in zip(self.bands, self.band_noise, strict=True)])
 
 
-def make_channels(image: Calibrated, alpha: float, threads: Threads, *, smoothed: bool = False, coadd: bool = False) -> Channels:
+def make_channels(
+    image: Calibrated, alpha: float, threads: Threads, *, smoothed: bool = False, coadd: bool = False
+) -> Channels:
     """Filter and combine the bands, using up ``image.pixels``; ``smoothed`` data need little filtering."""
     psf = np.array([band.fwhm for band in image.bands]) / FWHM_PER_SIGMA
     # The best filter for a Gaussian source of sigma s, in noise smoothed by c, has sigma**2 = s**2 - 2 c**2.

@@ -58,7 +58,10 @@ def divide(
         seed,
         np.pad(found.parent, (0, count)),
         np.concatenate([found.significance, whole.significance[bare]]),
-        {name: np.concatenate([column, np.zeros((count, *column.shape[1:]), column.dtype)]) for name, column in found.columns.items()},
+        {
+            name: np.concatenate([column, np.zeros((count, *column.shape[1:]), column.dtype)])
+            for name, column in found.columns.items()
+        },
     )
 
     island = whole.labels.take(seed).astype(np.int64) - 1

@@ -27,7 +27,7 @@ def closest_ancestors(edges: NDArray, significant: NDArray) -> NDArray:
     return np.column_stack([nodes, pool[np.arange(len(nodes)) + (spans[:, 0] - lengths.cumsum() + lengths)[nodes]]])
 
 
-def find_duplicates(ancestry: NDArray, centres: NDArray, radius: float) -> NDArray:
+def find_duplicates(ancestry: NDArray, centres: NDArray, radius: NDArray | float) -> NDArray:
     """Return the rows of `closest_ancestors` whose two nodes are one object (algorithm 2, equation 3.14)."""
     return ancestry[np.hypot(*(centres[ancestry[:, 0]] - centres[ancestry[:, 1]]).T) < radius]
 

@@ -64,7 +64,9 @@ class Relief:
     neighbour: NDArray
 
     def branch(self, x: NDArray, y: NDArray) -> NDArray:
-        rows, columns = (np.minimum(np.rint(a / 2).astype(int), n - 1) for a, n in zip((y, x), self.basins.shape, strict=True))
+        rows, columns = (
+            np.minimum(np.rint(a / 2).astype(int), n - 1) for a, n in zip((y, x), self.basins.shape, strict=True)
+        )
         return self.holder[self.basins[rows, columns]]
 
 

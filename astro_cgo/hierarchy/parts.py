@@ -62,8 +62,15 @@ def find_arms(found: Profiles, neighbour: NDArray, height: NDArray, channels: Ch
     arm = (host >= 0) & (host < rows) & (size > ARM_RADIUS) & (size[host] > ARM_HOST_RADIUS)
     arm &= (height < ARM_HEIGHT) & (found.peak < ARM_PEAK * found.peak[host])
     colours = channels.colours(found.x, found.y)
-    arm &= _alike(colours, colours[:, host], ARM_COLOUR) | ((size > TAIL_RADIUS) & (height < TAIL_HEIGHT) & (found.peak > DIFFUSE))
-    swell = (neighbour >= 0) & (neighbour < rows) & (height < SWELL_HEIGHT) & (found.peak < SWELL_PEAK * found.peak[neighbour])
+    arm &= _alike(colours, colours[:, host], ARM_COLOUR) | (
+        (size > TAIL_RADIUS) & (height < TAIL_HEIGHT) & (found.peak > DIFFUSE)
+    )
+    swell = (
+        (neighbour >= 0)
+        & (neighbour < rows)
+        & (height < SWELL_HEIGHT)
+        & (found.peak < SWELL_PEAK * found.peak[neighbour])
+    )
     glare = (found.peak[neighbour] > GLARING) & (size > GLARE_RADIUS)
     swell &= glare | ((size > SWELL_RADIUS) & (found.peak > DIFFUSE))
     return np.where(arm, host, np.where(swell, neighbour, -1))

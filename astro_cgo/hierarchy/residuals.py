@@ -63,7 +63,9 @@ def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads)
         peaks = tree.peaks[kept]
         centres = np.minimum((locate(wide, peaks) + 0.5) * cell - 0.5, np.array(scene.image.shape[::-1]) - 1)
         scale = np.full(len(peaks), max(sigma, 1.01 * scene.grain))
-        return np.column_stack([centres, scale, tree.height[kept], light.take(peaks), smooth_at(pyramid[step][2], blur, peaks)])
+        return np.column_stack(
+            [centres, scale, tree.height[kept], light.take(peaks), smooth_at(pyramid[step][2], blur, peaks)]
+        )
 
     found = np.concatenate(threads.map(search, range(len(SCALES))))
     found = found[np.argsort(-found[:, 3], kind="stable")]

@@ -69,7 +69,9 @@ def spread(labels: NDArray, allowed: NDArray, connectivity: int) -> None:
     regions.spread(labels, free.view(np.uint8), np.flatnonzero(free), connectivity == 8)
 
 
-def finish(owners: NDArray, table: NDArray, seeds: NDArray, more: NDArray, connectivity: int, threads: Threads) -> NDArray:
+def finish(
+    owners: NDArray, table: NDArray, seeds: NDArray, more: NDArray, connectivity: int, threads: Threads
+) -> NDArray:
     """Make connected segments of table[owners], which is used up, and grow them over the pixels of ``more``."""
     relabel(owners, table, threads)
     labels = connect(owners, seeds, connectivity)

@@ -58,7 +58,10 @@ class Inputs:
         height, width = self.coadd[rows, columns].shape
         shape = -(-np.array([height, width]) // STRIDES[-1]) * STRIDES[-1]
         planes, colours = np.zeros((1, 2, *shape), np.float32), np.zeros((1, 2, *shape // 2), np.float32)
-        planes[0, 0, :height, :width], planes[0, 1, :height, :width] = self.coadd[rows, columns], self.matched[rows, columns]
+        planes[0, 0, :height, :width], planes[0, 1, :height, :width] = (
+            self.coadd[rows, columns],
+            self.matched[rows, columns],
+        )
         part = self.colours[:, rows.start // 2 :, columns.start // 2 :][:, : (height + 1) // 2, : (width + 1) // 2]
         colours[0, :, : part.shape[1], : part.shape[2]] = part
         return {"planes": planes, "colours": colours, "conditions": self.conditions[None]}
@@ -117,7 +120,9 @@ def _colours(channels: Channels, binning: int, threads: Threads) -> NDArray:
         bands = [shrink(band[rows], binning) for band in channels.bands]
         scale = 4 / (np.abs(shrink(channels.matched[rows], binning)) + COLOUR_SOFTENING)
         for axis, plane in zip(axes, colours, strict=False):
-            np.clip(sum(weight * band for weight, band in zip(axis, bands, strict=True)) * scale, -4, 4, out=plane[y0:y1])
+            np.clip(
+                sum(weight * band for weight, band in zip(axis, bands, strict=True)) * scale, -4, 4, out=plane[y0:y1]
+            )
 
     threads.strips(project, colours.shape[1:])
     return colours

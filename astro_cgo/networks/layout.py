@@ -14,6 +14,7 @@ RADII = np.array([2.0, 6.0, 13.0, 30.0])  # the anchors of the first four levels
 BOX_RATIO = 2.5  # ...and a half-width over that
 CLASSES = ("star", "galaxy", "artefact")
 CONDITIONS, ATTRIBUTES = 4, 13  # the numbers that describe an image, and a node of the tree
+FEATURES = 16  # in a row of the table
 GRID = 6  # samples along a side of a box
 POINTS = GRID**2 + 9 + 3  # with 3 x 3 of the finest level about the centre, and one each of three coarser ones
 MASK, WINDOW = 20, 1.3  # a mask has this many samples a side, out to this many half-widths of its box
@@ -63,7 +64,12 @@ def head_inputs(boxes: NDArray, attributes: NDArray, conditions: NDArray, shape:
         low, last = np.floor(place), sizes[level] - 1
         share, low = place - low, low.astype(np.int32)
         rows.append([np.clip(low + step, 0, last) for step in (0, 1)])
-        weights.append([part * (row == low + step) for step, (part, row) in enumerate(zip((1 - share, share), rows[-1], strict=True))])
+        weights.append(
+            [
+                part * (row == low + step)
+                for step, (part, row) in enumerate(zip((1 - share, share), rows[-1], strict=True))
+            ]
+        )
     first, width = starts[level], widths[level]
     corners = [(0, 0), (0, 1), (1, 0), (1, 1)]
     numbers = [np.log(boxes[:, 2:] / 6), np.broadcast_to(conditions, (len(boxes), CONDITIONS)), attributes]

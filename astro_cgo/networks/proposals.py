@@ -38,7 +38,9 @@ class Proposals:
         return Proposals(self.boxes[rows], self.attributes[rows], self.node[rows])
 
     def __add__(self, other: "Proposals") -> "Proposals":
-        return Proposals(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in ("boxes", "attributes", "node")))
+        return Proposals(
+            *(np.concatenate([getattr(self, n), getattr(other, n)]) for n in ("boxes", "attributes", "node"))
+        )
 
 
 def suppress(boxes: NDArray, scores: NDArray, fwhm: float) -> NDArray:

@@ -37,10 +37,14 @@ def add_glare(light: NDArray, x: float, y: float, flux: NDArray, snr: float, sur
     if snr < GLARING or not (survey.halo or survey.spikes):
         return
     fwhm, reach = float(np.median(survey.fwhm)), int(min(max(survey.fwhm) * snr**0.4, 300))
-    rows, columns = (np.arange(max(int(c) - reach, 0), min(int(c) + reach, n)) for c, n in zip((y, x), light.shape[1:], strict=True))
+    rows, columns = (
+        np.arange(max(int(c) - reach, 0), min(int(c) + reach, n)) for c, n in zip((y, x), light.shape[1:], strict=True)
+    )
     place = (columns - x + 1j * (rows[:, None] - y)) * np.exp(-1j * angle) / fwhm
     r, across = np.abs(place), np.minimum(np.abs(place.real), np.abs(place.imag))
-    glare = survey.halo / 57 * (1 + (r / 3) ** 2) ** -1.5 + survey.spikes / 20 * np.exp(-2.8 * across**2) / (1 + (r / 3) ** 2)
+    glare = survey.halo / 57 * (1 + (r / 3) ** 2) ** -1.5 + survey.spikes / 20 * np.exp(-2.8 * across**2) / (
+        1 + (r / 3) ** 2
+    )
     glare *= (1 - (r * fwhm / reach) ** 2).clip(0) / fwhm**2
     light[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] += flux[:, None, None] * glare
 
@@ -61,7 +65,9 @@ def expose(light: NDArray, survey: Survey, rng: np.random.Generator) -> NDArray:
         band += survey.gradient * sigma * (tilt_x * x + tilt_y * y + swell)
         if faint is not None:
             width = 1.2 * fwhm / FWHM_PER_SIGMA
-            band += (smooth(faint - faint.mean(), width)) * (survey.confusion * float(noise.min()) / white_noise_gain(width))
+            band += (smooth(faint - faint.mean(), width)) * (
+                survey.confusion * float(noise.min()) / white_noise_gain(width)
+            )
         if rng.random() < survey.flaws:
             cells = rng.normal(0, rng.uniform(0.01, 0.05) * sigma, (shape[0] // 48 + 1, shape[1] // 48 + 1))
             band += expand(cells.astype(np.float32), 48, shape)
@@ -70,7 +76,10 @@ def expose(light: NDArray, survey: Survey, rng: np.random.Generator) -> NDArray:
             band += sigma * 10 ** rng.uniform(-0.3, 1.7) * np.exp(-np.minimum(0.5 * across**2, 50))
         np.minimum(band, survey.saturation * sigma, out=band)
     if rng.random() < survey.flaws:
-        _cut_gaps(data, noise, survey, rng)
+        bands = slice(None) if rng.random() < 0.6 else rng.integers(len(data))
+        data[bands, np.abs(_distance(shape, rng)) < 10 ** rng.uniform(-0.3, 1.4)] = np.nan
+    if survey.flaws and rng.random() < 0.6 and (saturated := data >= survey.saturation * noise[:, None, None]).any():
+        data[ndimage.maximum_filter(saturated, (1, 3, rng.integers(3, 40)))] = np.nan
     return data
 
 
@@ -79,11 +88,3 @@ def _distance(shape: tuple[int, ...], rng: np.random.Generator) -> NDArray:
     angle = rng.choice([0, np.pi / 2, rng.uniform(0, 2 * np.pi)])
     y, x = (np.arange(size, dtype=np.float32) - rng.uniform(0, size) for size in shape)
     return x * float(np.cos(angle)) + y[:, None] * float(np.sin(angle))
-
-
-def _cut_gaps(data: NDArray, noise: NDArray, survey: Survey, rng: np.random.Generator) -> None:
-    """Blank a strip, in one band or in all, and perhaps the saturated pixels."""
-    bands = slice(None) if rng.random() < 0.6 else rng.integers(len(data))
-    data[bands, np.abs(_distance(data.shape[1:], rng)) < 10 ** rng.uniform(-0.3, 1.4)] = np.nan
-    if rng.random() < 0.5 and (saturated := data >= survey.saturation * noise[:, None, None]).any():
-        data[ndimage.maximum_filter(saturated, (1, 3, rng.integers(3, 30)))] = np.nan

@@ -19,7 +19,6 @@ TARGET_SNR = 5
 EDGE = 8
 
 
-
 @dataclass(frozen=True)
 class Field:
     """A simulated image with its truth.

@@ -12,7 +12,9 @@ def offsets(size: int) -> NDArray:
     return fft.fftfreq(size, 1 / size).astype(np.float32)
 
 
-def draw_galaxy(kind: str, radius: float, survey: Survey, size: int, rng: np.random.Generator) -> list[tuple[NDArray, float]]:
+def draw_galaxy(
+    kind: str, radius: float, survey: Survey, size: int, rng: np.random.Generator
+) -> list[tuple[NDArray, float]]:
     """Return a galaxy's components, each with how much redder than the whole it is."""
     diffuse = kind == "diffuse"
     ratio, angle = rng.uniform(0.55 if diffuse else 0.22, 1), rng.uniform(0, np.pi)
@@ -57,7 +59,11 @@ def _arms(plane: NDArray, r: NDArray, rng: np.random.Generator) -> NDArray:
     winding, theta = rng.uniform(1, 4) * rng.choice([-1, 1]).item(), np.angle(plane)
     waves = sum(
         strength * np.cos(arms * (theta - winding * np.log(r + 0.1)) + rng.uniform(0, 2 * np.pi))
-        for arms, strength in ((1, rng.uniform(0, 0.3)), (2, rng.uniform(0, 0.9)), (rng.integers(3, 6).item(), rng.uniform(0, 0.4)))
+        for arms, strength in (
+            (1, rng.uniform(0, 0.3)),
+            (2, rng.uniform(0, 0.9)),
+            (rng.integers(3, 6).item(), rng.uniform(0, 0.4)),
+        )
     )
     ring = rng.uniform(0, 0.9) ** 2 * np.exp(-(((r - rng.uniform(0.7, 2)) / 0.25) ** 2))
     return np.exp(np.tanh(2 * r) * waves + ring)

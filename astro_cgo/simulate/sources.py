@@ -54,7 +54,9 @@ def _draw_size(kind: str, survey: Survey, fwhm: float, rng: np.random.Generator)
         radius = rng.uniform(*survey.giant_radius)
         return 10 ** rng.uniform(2.6, 3.6) * survey.brightness ** rng.random() * radius / 28, radius
     if kind == "diffuse":
-        return 10 ** rng.uniform(0.85, 1.65), rng.uniform(9, 24) * max(fwhm / 5, 1) * rng.lognormal(0, 0.3 * survey.structure)
+        return 10 ** rng.uniform(0.85, 1.65), rng.uniform(9, 24) * max(fwhm / 5, 1) * rng.lognormal(
+            0, 0.3 * survey.structure
+        )
     if kind == "galaxy":
         snr = min(2.5 * rng.random() ** (-1 / 0.62), rng.uniform(600, 2500))
         return snr, survey.size * fwhm * (snr / 5) ** 0.3 * rng.lognormal(0, 0.35)

@@ -104,8 +104,10 @@ def random_survey(rng: np.random.Generator) -> Survey:
     crowded, density = rng.random() < 0.18, 1e3 * min(4 / fwhm, 1.3) ** 1.5
     large = rng.random() < 0.22
     density *= 0.04 if rng.random() < 0.06 else 1
+    widths = np.maximum(fwhm * rng.lognormal(0, between(0.04, 0.22), count), 1.35)
+    widths[1:2] *= 1 + sometimes(0.06, 0.4, 2) * (count > 2)  # a band from another telescope
     return Survey(
-        fwhm=tuple(np.maximum(fwhm * rng.lognormal(0, between(0.04, 0.22), count), 1.35).tolist()),
+        fwhm=tuple(widths.tolist()),
         noise=tuple(rng.lognormal(0, 0.45, count).tolist()),
         correlation=sometimes(0.55, 0.4, min(1.5, 0.42 * fwhm)),
         gradient=sometimes(0.7, 0.2, 4),
@@ -118,8 +120,8 @@ def random_survey(rng: np.random.Generator) -> Survey:
         size=between(0.25, 0.6) * max(3.5 / fwhm, 1) ** rng.uniform(0.5, 1.6),
         knotty=rng.uniform(0.2, 0.9),
         colour_scatter=between(0.25, 1.1),
-        giant_radius=(25, 85) if large else (9, 36),
-        brightness=1 + sometimes(0.9 if large else 0.4, 1, 25),
+        giant_radius=(20, 85) if large else (9, 36),
+        brightness=1 + sometimes(0.9 if large else 0.5, 1, 80 if large else 30),
         structure=rng.uniform(0.7, 1) if large else sometimes(0.7, 0.1, 0.9),
         clustering=sometimes(0.25, 0.05, 0.3),
         ellipticity=sometimes(0.5, 0.02, 0.15),

@@ -64,7 +64,9 @@ class SimulatedScene:
         survey = random_survey(rng)
         sky = render_sky(survey, (side, side), rng, outlines=True)
         table = sky.truth
-        boxes = np.column_stack([table["x"], table["y"], np.reshape([outline[:3] for outline in sky.outlines], (-1, 3))])
+        boxes = np.column_stack(
+            [table["x"], table["y"], np.reshape([outline[:3] for outline in sky.outlines], (-1, 3))]
+        )
         maps = np.array([outline.map for outline in sky.outlines], np.float16).reshape(-1, SIDE, SIDE)
         wanted = (table["snr"] >= LEAST_SNR) & (table["gap"] >= LEAST_GAP) & (table["visible"] | (table["snr"] > 300))
         classes = np.array([CLASS_OF[kind] for kind in table["kind"]], int)

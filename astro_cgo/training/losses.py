@@ -44,7 +44,9 @@ def losses(network: Network, example: Example, smoothness: float, rng: np.random
     if not len(rows):
         return terms
     feed = head_inputs(proposals.boxes, proposals.attributes, inputs.conditions, shape)
-    values, masks = network.heads(features.float(), tensor(feed["rows"]).long(), tensor(feed["weights"]), tensor(feed["numbers"]))
+    values, masks = network.heads(
+        features.float(), tensor(feed["rows"]).long(), tensor(feed["weights"]), tensor(feed["numbers"])
+    )
     values, masks = values.float(), masks.float()
 
     positive = np.pad(truth.wanted, (0, 1))[rows]
@@ -52,7 +54,9 @@ def losses(network: Network, example: Example, smoothness: float, rng: np.random
     if example.tree is not None:  # the anchors of one node share its weight
         weights /= np.where(proposals.node < 0, 1, np.bincount(proposals.node + 1)[proposals.node + 1] ** 0.7)
     counted = tensor(weights * (positive | (rows < 0)), dtype=torch.float32)[:scored]
-    errors = functional.binary_cross_entropy_with_logits(values[:scored, 0], tensor(positive[:scored]).float(), reduction="none")
+    errors = functional.binary_cross_entropy_with_logits(
+        values[:scored, 0], tensor(positive[:scored]).float(), reduction="none"
+    )
     terms["score"] = 3 * (counted * errors).sum() / SOURCES
     boxes, rows, weight = proposals.boxes[positive], rows[positive], tensor(weights[positive], dtype=torch.float32)
     values, masks = values[tensor(positive)], masks[tensor(positive)]
@@ -87,16 +91,25 @@ def _centre_losses(centres: Tensor, truth: Truth, shape: tuple[int, ...]) -> dic
     return {"centre": focal.sum() / SOURCES, "anchor": 0.6 * _delta_loss(deltas, targets.deltas, targets.delta_weights)}
 
 
-def _mask_losses(masks: Tensor, boxes: NDArray, truth: Truth, rows: NDArray, weight: Tensor, smoothness: float) -> dict[str, Tensor]:
+def _mask_losses(
+    masks: Tensor, boxes: NDArray, truth: Truth, rows: NDArray, weight: Tensor, smoothness: float
+) -> dict[str, Tensor]:
     """Return the loss of the masks' edges and brightness, and the smoothness term of equation 5.4."""
     true, steps = truth.boxes[rows], np.linspace(-WINDOW, WINDOW, MASK)
-    x, y = ((boxes[:, i, None] + boxes[:, 2 + i, None] * steps - true[:, i, None]) / (REACH * true[:, 2 + i, None]) for i in (0, 1))
+    x, y = (
+        (boxes[:, i, None] + boxes[:, 2 + i, None] * steps - true[:, i, None]) / (REACH * true[:, 2 + i, None])
+        for i in (0, 1)
+    )
     grid = masks.new_tensor(np.stack(np.broadcast_arrays(x[:, None], y[:, :, None]), -1))
-    target = functional.grid_sample(masks.new_tensor(truth.maps[rows, None].astype(np.float32)), grid, padding_mode="border", align_corners=True)[:, 0]
+    target = functional.grid_sample(
+        masks.new_tensor(truth.maps[rows, None].astype(np.float32)), grid, padding_mode="border", align_corners=True
+    )[:, 0]
     masks = masks.view(-1, MASK, MASK)
     # A box that is far off gets a second look, so its mask does not matter.
     weight = weight * masks.new_tensor(np.abs(np.log(boxes[:, 2:4] / true[:, 2:4])).max(1, initial=0) < 0.6)
-    edges = functional.binary_cross_entropy_with_logits(SHARPNESS * masks, (3 * SHARPNESS * target).sigmoid(), reduction="none")
+    edges = functional.binary_cross_entropy_with_logits(
+        SHARPNESS * masks, (3 * SHARPNESS * target).sigmoid(), reduction="none"
+    )
     light = functional.smooth_l1_loss(masks, target, beta=0.3, reduction="none") * (target + 1.2).clamp(0.1, 1)
     error = masks - target
     rough = sum(error.diff(dim=axis).abs().mean((1, 2)) for axis in (1, 2))

@@ -5,11 +5,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..networks.layout import ATTRIBUTES, CLASSES, CONDITIONS, MASK, POINTS, RADII, WINDOW
+from ..networks.layout import ATTRIBUTES, CLASSES, CONDITIONS, FEATURES, MASK, POINTS, RADII, WINDOW
 from ..simulate.outlines import FLOOR
 
 WIDTHS = (16, 32, 48, 64, 64)  # of the pyramid's levels
-FEATURES, HIDDEN = 16, 192  # what the heads get of each cell, and their own width
+HIDDEN = 192  # the width of the heads
 
 
 class Normalisation(nn.Module):
@@ -69,7 +69,9 @@ class Backbone(nn.Module):
         for index in reversed(range(len(self.up))):
             context = functional.interpolate(self.up[index](levels[index + 1]), scale_factor=2.0)
             levels[index] = self.merge[index]((levels[index] + context).relu()).relu()
-        table = [conv(x).permute(0, 2, 3, 1).reshape(-1, FEATURES) for conv, x in zip(self.features, levels, strict=True)]
+        table = [
+            conv(x).permute(0, 2, 3, 1).reshape(-1, FEATURES) for conv, x in zip(self.features, levels, strict=True)
+        ]
         centres = [conv(x).reshape(6, -1) for conv, x in zip(self.centres, levels, strict=False)]
         return torch.cat(table), torch.cat(centres, 1)
 
@@ -108,4 +110,6 @@ class Network(nn.Module):
                 module.bias.zero_()
                 module.bias[0] -= 4 * ("centres" in name)
         steps = np.linspace(-WINDOW, WINDOW, MASK)
-        self.heads.mask.bias.copy_(torch.tensor(np.maximum(2.5 * (0.9 - np.hypot(steps, steps[:, None])), FLOOR).ravel()))
+        self.heads.mask.bias.copy_(
+            torch.tensor(np.maximum(2.5 * (0.9 - np.hypot(steps, steps[:, None])), FLOOR).ravel())
+        )

@@ -39,7 +39,9 @@ class Optimiser:
             if gradient is not None:
                 velocity.mul_(MOMENTUM).add_(gradient)
                 change = _orthogonalise((gradient + MOMENTUM * velocity).reshape(len(weight), -1), self.dtype)
-                weight.mul_(1 - rate * DECAY).sub_(change.reshape(weight.shape), alpha=0.2 * rate * max(change.shape) ** 0.5)
+                weight.mul_(1 - rate * DECAY).sub_(
+                    change.reshape(weight.shape), alpha=0.2 * rate * max(change.shape) ** 0.5
+                )
 
         list(each(update, range(len(self.matrices))))
         self.adam.param_groups[0]["lr"] = ADAM_SHARE * rate

@@ -30,7 +30,7 @@ class Recipe:
     seed : int
     """
 
-    steps: int = 20000
+    steps: int = 10000
     batch: int = 2
     side: int = 384
     pool: int = 200

@@ -56,7 +56,14 @@ class Trainer:
         self.optimiser.load_state_dict(state["optimiser"])
         self.step = state["step"]
 
-    def run(self, checkpoint: Path | None = None, n_threads: int | None = None, *, progress: bool = True, until: int | None = None) -> None:
+    def run(
+        self,
+        checkpoint: Path | None = None,
+        n_threads: int | None = None,
+        *,
+        progress: bool = True,
+        until: int | None = None,
+    ) -> None:
         """Train to the recipe's last step, or ``until`` an earlier one, going on from the checkpoint if it exists."""
         if checkpoint is not None and checkpoint.exists():
             self.resume(checkpoint)
@@ -85,12 +92,16 @@ class Trainer:
         new = [number for number in numbers if number not in self._scenes]
         made = threads.map(lambda n: self.make_scene(recipe.side, np.random.default_rng([recipe.seed, 0, n])), new)
         if new:
-            self._scenes = {n: self._scenes[n] for n in numbers if n in self._scenes} | dict(zip(new, made, strict=True))
+            self._scenes = {n: self._scenes[n] for n in numbers if n in self._scenes} | dict(
+                zip(new, made, strict=True)
+            )
         return numbers
 
     def _take_step(self, threads: Threads) -> None:
         recipe, numbers = self.recipe, self._scene_numbers(threads)
-        self.network.backbone.normalisation.requires_grad_(recipe.train_normalisation and self.step > 0.1 * recipe.steps)
+        self.network.backbone.normalisation.requires_grad_(
+            recipe.train_normalisation and self.step > 0.1 * recipe.steps
+        )
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
 
         def learn(index: int) -> tuple[dict[str, float], Any]:

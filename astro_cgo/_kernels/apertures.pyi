@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def weighted_sums(image: NDArray, error: NDArray, circles: NDArray, table: NDArray, out: NDArray) -> None: ...

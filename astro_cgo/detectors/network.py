@@ -1,0 +1,101 @@
+"""The detectors that run a trained network."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from .._threads import Threads, all_cores
+from ..errors import InputError
+from ..hierarchy.channels import Channels
+from ..hierarchy.segments import Segments
+from ..networks.inference import find_instances
+from ..networks.inputs import make_inputs
+from ..networks.masks import flatten, seeds_of
+from ..networks.model import DEVICES, SHIPPED, Model, open_model, read_model
+from ..networks.proposals import Tree
+from .base import Detector
+
+LEAST_LOGIT = 0.0  # a source must be more likely than not...
+BEYOND_DOUBT = 1.0  # ...and score higher than noise does, unless its S/N is this far above the significant level
+
+
+class NetworkDetector(Detector):
+    """The base class of `RCNNDetector` and `HybridDetector`.
+
+    Parameters
+    ----------
+    model : path-like, optional
+        An ONNX file from ``astro-cgo train``. The default is the one that comes with the package.
+    device : {'auto', 'cpu', 'cuda'}
+        ``auto`` uses CUDA if a trial run works there. ``cuda`` raises rather than run on the CPU.
+
+    The other arguments are those of `Detector`.
+    """
+
+    _needs_coadd = True
+    _uses_tree = False
+
+    def __init__(
+        self,
+        n_pixels: int | tuple[int, int] | None = None,
+        *,
+        model: str | os.PathLike | None = None,
+        device: str = "auto",
+        alpha: float = 2e-6,
+        fwhm: float | Sequence[float] | None = None,
+        n_threads: int | None = None,
+        connectivity: int = 8,
+        deblend: bool = True,
+        contrast: float | None = None,
+        npixels: int | tuple[int, int] | None = None,
+        n_levels: int = 32,
+        contrast_method: str | None = None,
+        mode: str = "exponential",
+        relabel: bool = True,
+        n_processes: int | None = 1,
+        progress_bar: bool = True,
+    ) -> None:
+        shared = {
+            name: value for name, value in locals().items() if name not in ("self", "model", "device", "__class__")
+        }
+        super().__init__(**shared)
+        if device not in DEVICES:
+            raise InputError(f"device={device!r} is unknown: choose from {', '.join(DEVICES)}")
+        self.model, self.device = model, device
+        self._content = read_model(SHIPPED if model is None else model)
+        self._open()
+
+    def _open(self) -> Model:
+        return open_model(
+            self._content, str(self.model or "the shipped model"), self.device, self.n_threads or all_cores()
+        )
+
+    def _settings(self) -> dict[str, Any]:
+        model = self._open()
+        name = "shipped" if self.model is None else os.path.basename(self.model)
+        return super()._settings() | {"model": name, "digest": model.digest, "provider": model.provider}
+
+    def _segment(self, channels: Channels, connectivity: int, threads: Threads) -> Segments:
+        model, inputs = self._open(), make_inputs(channels, threads)
+        tree = Tree.build(channels, inputs, threads) if self._uses_tree else None
+        over_noise = model.noise_logit(self.alpha / channels.roughness, tree is not None)
+        found = find_instances(model, inputs, tree, min(over_noise, LEAST_LOGIT))
+        certain = channels.matched.take(seeds_of(found, channels.matched.shape)) > channels.level + BEYOND_DOUBT
+        kept = (certain & (found.logits > LEAST_LOGIT)) | (~certain & (found.logits > over_noise))
+        return flatten(found[kept], channels, connectivity, threads)
+
+
+class RCNNDetector(NetworkDetector):
+    """Find sources with a Mask R-CNN (Nguyen 2021, section 5.3) that takes any bands.
+
+    The arguments are those of `NetworkDetector`, and all are optional. It needs the extra ``cpu`` or ``gpu``.
+    """
+
+
+class HybridDetector(NetworkDetector):
+    """Find sources as nodes of the component-graph, scored and drawn by the network's heads (Nguyen 2021, section 5.4).
+
+    The arguments are those of `NetworkDetector`, and all are optional. It needs the extra ``cpu`` or ``gpu``.
+    """
+
+    _uses_tree = True

@@ -1,0 +1,141 @@
+"""From an image's planes to scored boxes with masks: tile by tile, and again more coarsely for the largest."""
+
+from dataclasses import dataclass, fields, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from ..hierarchy.graph import find_duplicates
+from .inputs import ZOOM, Inputs
+from .layout import CLASSES, MASK, STRIDES, WINDOW, decode, head_inputs
+from .model import Model
+from .proposals import SAME_FWHM, SAME_RADIUS, Proposals, Tree, from_centres, suppress
+
+TILE, MARGIN = 1280, 160  # the most pixels along a side that a tile answers for, and how far it sees past them
+BATCH = 2048  # boxes in one run of the heads
+SECOND_LOOK = 0.15  # a box whose log size changes by more than this has its mask drawn again
+LARGE = 110  # a box with a greater half-width is drawn from a coarser view
+
+
+@dataclass(frozen=True)
+class Instances:
+    """Sources in some pixels. A mask spans its ``window``: x, y, half-width and half-height."""
+
+    boxes: NDArray
+    logits: NDArray
+    classes: NDArray
+    windows: NDArray
+    masks: NDArray
+    node: NDArray
+
+    def __getitem__(self, rows: NDArray) -> "Instances":
+        return Instances(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __add__(self, other: "Instances") -> "Instances":
+        return Instances(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+
+
+def find_instances(model: Model, inputs: Inputs, tree: Tree | None, least: float) -> Instances:
+    """Return the sources whose logits pass ``least``, in the image's own pixels."""
+    tiles = [(rows, columns) for rows in _spans(inputs.coadd.shape[0]) for columns in _spans(inputs.coadd.shape[1])]
+    found = reduce(Instances.__add__, (_search_tile(model, inputs, tree, *tile, least) for tile in tiles))
+    if len(tiles) > 1:
+        found = found[suppress(found.boxes, found.logits, inputs.fwhm)]
+    large = np.flatnonzero(found.boxes[:, 2:4].max(1, initial=0) > LARGE)
+    windows = inputs.to_image(np.pad(found.windows, ((0, 0), (0, 1))))[:, :4]
+    found = replace(found, boxes=inputs.to_image(found.boxes), windows=windows)
+    return _redraw(found, large, model, inputs) if len(large) and min(inputs.coadd.shape) > 8 * ZOOM else found
+
+
+def _spans(size: int) -> list[slice]:
+    """Cut an axis into even parts that start at multiples of the last stride."""
+    count = -(-size // TILE)
+    step = -(-size // count // STRIDES[-1]) * int(STRIDES[-1]) if count > 1 else size
+    return [slice(start, start + step) for start in range(0, size, step)]
+
+
+def _search_tile(
+    model: Model, inputs: Inputs, tree: Tree | None, rows: slice, columns: slice, least: float
+) -> Instances:
+    seen = [slice(max(part.start - MARGIN, 0), part.stop + MARGIN) for part in (rows, columns)]
+    origin = np.array([seen[1].start, seen[0].start, 0, 0, 0])
+    feed = inputs.tile(*seen)
+    shape = feed["planes"].shape[2:]
+    features, centres = model.backbone(feed)
+
+    def owned(proposals: Proposals) -> Proposals:
+        """Keep those in the tile, or just past it: a source on a seam must not be lost to both sides."""
+        x, y = proposals.boxes[:, :2].T
+        return proposals[(x > columns.start - 3) & (x < columns.stop + 2) & (y > rows.start - 3) & (y < rows.stop + 2)]
+
+    def look(proposals: Proposals) -> tuple[NDArray, NDArray]:
+        return _run_heads(model, features, replace(proposals, boxes=proposals.boxes - origin), inputs.conditions, shape)
+
+    proposals = from_centres(centres, shape, inputs.fwhm)
+    proposals = owned(replace(proposals, boxes=proposals.boxes + origin))
+    if tree is not None:
+        proposals = tree.join(owned(tree.nodes), proposals, inputs.fwhm)
+    values, masks = look(proposals)
+    logits, boxes = values[:, 0], decode(proposals.boxes, values[:, -5:])
+    kept = np.flatnonzero(logits > least)
+    if tree is not None:
+        kept = kept[_prune(boxes[kept], logits[kept], proposals.node[kept], tree, inputs.fwhm)]
+    kept = kept[suppress(boxes[kept], logits[kept], inputs.fwhm)]
+
+    boxes, drawn, values, masks = boxes[kept], proposals.boxes[kept], values[kept], masks[kept]
+    again = np.abs(np.log(boxes[:, 2:4] / drawn[:, 2:4])).max(1, initial=0) > SECOND_LOOK
+    drawn[again] = boxes[again]
+    second, masks[again] = look(Proposals.plain(drawn[again]))
+    boxes[again] = decode(drawn[again], second[:, -5:])
+    classes = values[:, 1 : 1 + len(CLASSES)].argmax(1)
+    windows = drawn[:, :4] * [1, 1, WINDOW, WINDOW]
+    return Instances(boxes, values[:, 0], classes, windows, masks.reshape(-1, MASK, MASK), proposals.node[kept])
+
+
+def _run_heads(
+    model: Model, features: Any, proposals: Proposals, conditions: NDArray, shape: tuple[int, ...]
+) -> tuple[NDArray, NDArray]:
+    values, masks = [np.zeros((0, 1 + len(CLASSES) + 5), np.float32)], [np.zeros((0, MASK**2), np.float32)]
+    for start in range(0, len(proposals.boxes), BATCH):
+        part = proposals[start : start + BATCH]
+        for outputs, output in zip(
+            (values, masks),
+            model.heads(features, head_inputs(part.boxes, part.attributes, conditions, shape)),
+            strict=True,
+        ):
+            outputs.append(output)
+    return np.concatenate(values), np.concatenate(masks)
+
+
+def _prune(boxes: NDArray, logits: NDArray, node: NDArray, tree: Tree, fwhm: float) -> NDArray:
+    """Return which boxes the hierarchy keeps: the best of each pyramid, and of those along a branch that share a centre."""
+    order = np.argsort(-logits, kind="stable")
+    best = order[np.unique(node[order], return_index=True)[1]]
+    kept = node < 0
+    kept[best] = True
+    row_of = np.full(len(tree.above) + 1, -1)
+    row_of[node[best]], row_of[-1] = best, -1
+    ancestry = np.column_stack([best, row_of[np.pad(tree.above, (0, 1), constant_values=-1)[node[best]]]])
+    ancestry = ancestry[ancestry[:, 1] >= 0]
+    pairs = find_duplicates(
+        ancestry, boxes[:, :2], np.maximum(SAME_FWHM * fwhm, SAME_RADIUS * boxes[ancestry, 4].min(1, initial=np.inf))
+    )
+    kept[np.where(logits[pairs[:, 0]] > logits[pairs[:, 1]], pairs[:, 1], pairs[:, 0])] = False
+    return kept
+
+
+def _redraw(found: Instances, large: NDArray, model: Model, inputs: Inputs) -> Instances:
+    """Give large sources the boxes and masks of a coarser view, in which they fit within a tile's margin."""
+    coarse = find_instances(model, inputs.zoomed_out(), None, 0.0)
+    coarse = coarse[coarse.boxes[:, 2:4].max(1, initial=0) > 0.6 * LARGE * inputs.binning]
+    if not len(coarse.boxes):
+        return found
+    distance, nearest = KDTree(found.boxes[large, :2]).query(coarse.boxes[:, :2])
+    same = distance < 0.4 * coarse.boxes[:, 4] + ZOOM * inputs.binning
+    rows = large[nearest[same]]
+    found.boxes[rows, 2:], found.windows[rows] = coarse.boxes[same, 2:], coarse.windows[same]
+    found.masks[rows] = coarse.masks[same] - np.log(ZOOM)
+    return found

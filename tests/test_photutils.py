@@ -1,0 +1,69 @@
+"""With a threshold, the detectors stand in for photutils."""
+
+import astropy.units as u
+import numpy as np
+import pytest
+from astropy.convolution import convolve
+from numpy.testing import assert_array_equal
+from photutils.segmentation import SourceFinder, deblend_sources, detect_sources, make_2dgaussian_kernel
+from photutils.segmentation.tests import test_detect
+
+from astro_cgo import CGODetector
+
+
+class TestDetectSources(test_detect.TestDetectSources):
+    """photutils' own tests, all of them, run against each detector."""
+
+    @pytest.fixture(autouse=True)
+    def _swap(self, monkeypatch, kind):
+        monkeypatch.setattr(test_detect, "detect_sources", kind(deblend=False).detect_sources)
+
+
+@pytest.fixture(scope="module")
+def smoothed(field):
+    return convolve(field.data[1], make_2dgaussian_kernel(3.0, size=5)).astype(np.float32)
+
+
+@pytest.mark.parametrize("connectivity", [4, 8])
+@pytest.mark.parametrize("threshold", [0.7, np.linspace(0.5, 3, 416) * np.ones((384, 1))])
+def test_the_threshold_fixes_the_footprint(kind, smoothed, connectivity, threshold):
+    mask = np.zeros(smoothed.shape, bool)
+    mask[100:103] = True
+    theirs = detect_sources(smoothed, threshold, 6, connectivity=connectivity, mask=mask)
+    whole = kind(6, deblend=False, connectivity=connectivity)
+    assert_array_equal(whole(smoothed, threshold, mask=mask).data, theirs.data)
+    assert_array_equal(whole.detect(smoothed, mask=mask, threshold=threshold).segmentation.data, theirs.data)
+
+    ours = kind().detect_sources(smoothed, threshold, npixels=6, connectivity=connectivity, mask=mask)
+    assert_array_equal(ours.data > 0, theirs.data > 0)
+    assert_array_equal(ours.labels, np.arange(1, ours.n_labels + 1))
+    assert ours.n_labels > theirs.n_labels
+    assert ours.areas.min() >= 6
+    assert len(np.unique(ours.data.astype(int) * 10**6 + theirs.data)) == ours.n_labels + 1  # each is in one island
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_photutils_can_deblend_our_labels(kind, smoothed):
+    ours = kind(5)(smoothed, 0.7)
+    assert deblend_sources(smoothed, ours, 5).n_labels >= ours.n_labels
+
+
+def test_a_cube_gives_the_union(field):
+    ours = CGODetector(1)(field.data * u.Jy, [5, 6, 9] * u.Jy)
+    assert_array_equal(ours.data > 0, (field.data > np.reshape([5, 6, 9], (3, 1, 1))).any(0))
+
+
+def test_contrast_is_a_share_of_the_flux(kind, blobs):
+    image = blobs([(50, 60, 3000, 2), (61, 60, 150, 2), (20, 20, 500, 2), (100, 100, 400, 2), (20, 100, 300, 2)])
+    counts = [kind(5, contrast=contrast)(image, 5.0).n_labels for contrast in (0.001, 0.02, 0.15, 1)]
+    assert counts == [5, 5, 4, 4]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_blends_are_divided_better_than_by_source_finder(kind, simulate):
+    from astro_cgo.evaluate import evaluate
+
+    field = simulate("stellar")
+    image = convolve(field.data[1], make_2dgaussian_kernel(2.0, size=5))
+    ours, theirs = (evaluate(finder(5)(image, 1.5), field.segments, field.truth) for finder in (kind, SourceFinder))
+    assert ours.f1 > theirs.f1
