@@ -1,5 +1,8 @@
 """The exceptions that astro_cgo raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class AstroCGOError(Exception):
     """Base class of every error that astro_cgo raises on purpose."""
@@ -27,3 +30,14 @@ class MissingExtraError(AstroCGOError, ImportError):
 
 class DeviceError(AstroCGOError, RuntimeError):
     """The device that was asked for cannot be used."""
+
+
+@contextmanager
+def needing(extra: str, what: str) -> Iterator[None]:
+    """Turn a failed import of an optional dependency into an error that names the extra to install."""
+    try:
+        yield
+    except ImportError as error:
+        raise MissingExtraError(
+            f'{what} needs {error.name}: install astro_cgo with the extra "{extra}", as in pip install ".[{extra}]"'
+        ) from error

@@ -20,6 +20,7 @@ from .image.calibration import calibrate
 from .image.observation import observe
 from .image.registration import Grid
 from .io import store
+from .networks.masks import SoftMasks
 
 
 class Result:
@@ -86,6 +87,20 @@ class Result:
         brightest = np.argsort(-table["significance"])[:2000]
         sources = np.column_stack([table["x_centroid"], table["y_centroid"]])[brightest]
         return Grid(self.detection_image.shape, self.wcs, np.asarray(sources))
+
+    @property
+    def masks(self) -> SoftMasks | None:
+        """A network detector's soft, overlapping mask of each label, as ``slices`` and ``data``; else None."""
+        segments = self._measurements.segments
+        return SoftMasks(segments) if "mask" in segments.columns else None
+
+    def merge_children(self) -> "Result":
+        """Return a result in which each source also has the pixels of all that lie on it, for whole galaxies."""
+        old = self._measurements
+        if len(old.bands) < len(old.names):
+            raise InputError("merge_children needs the bands' pixels, which a saved result does not hold")
+        merged = replace(old, segments=old.segments.merge_children(), earlier=None, band_facts={})
+        return Result(merged, self.settings | {"merged": True}, self.notes)
 
     def _stack(self, image_of: Any) -> NDArray | None:
         images = np.array([image_of(band) for band in self._measurements.bands])

@@ -34,6 +34,9 @@ cdef double WING_SHARE = 0.1, WING_SLOPE = 1.5  # below this share, the light fa
 cdef double WIDE_PEAK = 0.8  # a wide node's peak over the mean of its inner rings, which noise has raised
 cdef double DEPTH = 0.1, DEPTH_SHARE = 0.3  # a profile is followed to DEPTH times the isophote, or this share if lower
 cdef double EDGE_SHARE = 0.33  # its segment ends at the isophote, or this share if lower
+# Noise raises the peak of a diffuse source, so beyond this radius, in sigmas of a star, its segment ends
+# no higher than this share of the light just outside its half-light radius.
+cdef double DIFFUSE = 3.5, DIFFUSE_SHARE = 0.8
 cdef double CORE = 3  # it keeps the pixels above 1 / CORE of its peak, whatever it lies on
 
 
@@ -220,9 +223,10 @@ cdef void _draw(const Model* model, Plane* residual, float* brightest, int32_t* 
             dx += 1
 
 
-cdef void _summarise(const Model* model, double edge, double* row) noexcept nogil:
-    """Write the flux, the half-light radius, the shape, and the radius at which the light falls to ``edge``."""
+cdef double _summarise(const Model* model, double isophote, double grain, double* row) noexcept nogil:
+    """Write the flux, the half-light radius, the shape and the segment's radius; return the light at its edge."""
     cdef double[RINGS] within
+    cdef double edge = min(isophote, EDGE_SHARE * model.value[0])
     cdef int i
     within[0] = 0
     for i in range(1, model.rings):
@@ -235,11 +239,14 @@ cdef void _summarise(const Model* model, double edge, double* row) noexcept nogi
     row[1] = model.radius[i] - (model.radius[i] - model.radius[i - 1]) * (
         (within[i] - 0.5 * row[0]) / (within[i] - within[i - 1]))
     row[2], row[3], row[4] = model.xx, model.xy, model.yy
+    if row[1] > DIFFUSE * grain and model.value[i] > 0:
+        edge = min(edge, DIFFUSE_SHARE * model.value[i])
     i = 1
     while model.value[i] > edge:
         i += 1
     row[5] = model.radius[i] - (model.radius[i] - model.radius[i - 1]) * (
         (edge - model.value[i]) / (model.value[i - 1] - model.value[i]))
+    return edge
 
 
 cdef void _fit_compact(const Plane* image, Model* model, double peak, double grain) noexcept nogil:
@@ -286,9 +293,8 @@ def fit_nodes(const float[:, ::1] image, float[:, ::1] residual, float[:, ::1] b
             x, y = <Py_ssize_t>(model.x + 0.5), <Py_ssize_t>(model.y + 0.5)
             if brightest[y, x] == INFINITY:  # it has moved onto another's centre
                 continue
-            edge = min(isophote, EDGE_SHARE * model.value[0])
+            edge = _summarise(&model, isophote, grain, &out[i, 5])
             _draw(&model, &plane, &brightest[0, 0], &owners[0, 0], first + i, edge,
                   max(1, CORE * brightest[y, x] / model.value[0]), &table[0], table.shape[0])
             owners[y, x], brightest[y, x] = first + i, INFINITY
             out[i, 0], out[i, 1] = model.x, model.y
-            _summarise(&model, edge, &out[i, 5])

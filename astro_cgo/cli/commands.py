@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 import astro_cgo
 
-from ..errors import OutputError
+from ..errors import InputError, OutputError
 from ..io.files import split_selector
 from ..io.staging import check_writable
 from .parser import DETECTORS
@@ -72,8 +72,21 @@ def demo(options: Namespace) -> None:
     report.say([f"Against the truth: {evaluate(result.segmentation, field.segments, field.truth)}"])
 
 
+def train(options: Namespace) -> None:
+    from .. import training
+
+    given = {name: getattr(options, name) for name in ("steps", "batch", "rate", "seed", "bfloat16")}
+    recipe = training.Recipe(**{name: value for name, value in given.items() if value is not None})
+    settings = {"start": options.start, "device": options.device, "n_threads": options.threads}
+    training.train(options.output, recipe, overwrite=options.overwrite, progress=not options.quiet, **settings)
+
+
 def _make_detector(options: Namespace) -> Any:
     settings = {"alpha": options.alpha, "fwhm": options.fwhm, "n_threads": options.threads}
+    network = {"model": options.model, "device": options.device}
+    if options.detector == "cgo" and any(network.values()):
+        raise InputError("--model and --device need --detector rcnn or --detector hybrid")
+    settings |= network
     kind = getattr(astro_cgo, DETECTORS[options.detector])
     return kind(**{name: value for name, value in settings.items() if value is not None})
 

@@ -6,6 +6,7 @@ from typing import Any
 from .. import __version__
 
 DETECTORS = {"cgo": "CGODetector", "rcnn": "RCNNDetector", "hybrid": "HybridDetector"}
+DEVICES = ("auto", "cpu", "cuda")
 FORMATS = ("fits", "ecsv", "votable", "parquet", "ds9", "ldac", "sextractor")
 
 
@@ -34,7 +35,23 @@ def make_parser() -> argparse.ArgumentParser:
     demo.add_argument("--seed", type=int, default=0, help="of the simulation (default: %(default)s)")
     _add_detection(demo)
     _add_outputs(demo)
+
+    _add_training(add("train", "train the network detectors' model; the same command resumes a run"))
     return parser
+
+
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", default="model.onnx", metavar="FILE", help="(default: %(default)s)")
+    parser.add_argument("--from", dest="start", metavar="MODEL", help="a model to train further, or 'shipped'")
+    parser.add_argument("--steps", type=int, metavar="N", help="(default: the shipped model's)")
+    parser.add_argument("--batch", type=int, metavar="N", help="examples in a step (default: 2)")
+    parser.add_argument("--rate", type=float, help="the highest learning rate")
+    parser.add_argument("--seed", type=int, help="(default: 0)")
+    parser.add_argument("--bfloat16", action="store_true", help="half precision: faster where the hardware has it")
+    parser.add_argument("--device", choices=DEVICES, default="auto", help="(default: %(default)s)")
+    parser.add_argument("--threads", type=int, metavar="N", help="(default: all cores)")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier model")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only errors")
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> Any:
@@ -58,6 +75,8 @@ def _bits(text: str) -> int:
 def _add_detection(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("detection")
     group.add_argument("--detector", choices=DETECTORS, default="cgo", help="(default: %(default)s)")
+    group.add_argument("--model", metavar="FILE", help="for rcnn and hybrid: an ONNX file (default: the shipped one)")
+    group.add_argument("--device", choices=DEVICES, help="for rcnn and hybrid (default: auto)")
     group.add_argument("--alpha", type=float, help="false sources to allow a pixel of empty sky (default: 2e-6)")
     group.add_argument("--fwhm", type=float, nargs="+", metavar="PIXELS", help="the PSF's width (default: measured)")
     group.add_argument("--aperture", type=float, metavar="PIXELS", help="the aperture radius (default: 1.5 FWHM)")

@@ -82,7 +82,7 @@ class NetworkDetector(Detector):
         found = find_instances(model, inputs, tree, min(over_noise, LEAST_LOGIT))
         certain = channels.matched.take(seeds_of(found, channels.matched.shape)) > channels.level + BEYOND_DOUBT
         kept = (certain & (found.logits > LEAST_LOGIT)) | (~certain & (found.logits > over_noise))
-        return flatten(found[kept], channels, connectivity, threads)
+        return flatten(found[kept], channels, tree, inputs.binning, connectivity, threads)
 
 
 class RCNNDetector(NetworkDetector):

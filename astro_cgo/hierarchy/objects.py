@@ -53,7 +53,7 @@ def build_hierarchy(channels: Channels, alpha: float, threads: Threads) -> Hiera
     """Find, fit and sort out the nodes of the channels' trees."""
     nodes, relief, sharp = compact_nodes(channels, threads)
     scene = Scene(channels)
-    scene.fit(nodes)
+    in_trees = len(scene.fit(nodes).x)
     scene.fit(hidden_nodes(scene, channels, sharp, threads))
     nodes, wide_snr, higher = wide_nodes(scene, channels, alpha, threads)
     wide = scene.fit(nodes)
@@ -72,7 +72,8 @@ def build_hierarchy(channels: Channels, alpha: float, threads: Threads) -> Hiera
     arm_of, sharpness = find_arms(found, neighbour, height, channels), sharp.at(seeds)
     part_of = np.where((arm_of < 0) & partial, found.owner, arm_of)
     hosts = find_hosts(found, part_of)
-    part_of = np.where((part_of < 0) & find_knots(found, hosts, part_of, channels, sharpness), hosts, part_of)
+    knots = find_knots(found, hosts, part_of, channels, sharpness * (np.arange(count) < in_trees))
+    part_of = np.where((part_of < 0) & knots, hosts, part_of)
     source = found.fitted & ~partial & (part_of < 0) & (owners.take(seeds) == np.arange(count) + 1)
     significance = np.concatenate([found.peak[synthesized], wide_snr])
     return Hierarchy(found, owners, ~synthesized, significance, sharpness, height, hosts, part_of, source)

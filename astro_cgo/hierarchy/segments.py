@@ -1,6 +1,6 @@
 """From who owns each pixel to connected segments, labelled 1..N."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,11 @@ class Segments:
         heir = np.concatenate([[0], roots(np.where(kept, -1, self.parent - 1)) + 1])
         parent, columns = table[heir[self.parent[order]]], {key: value[order] for key, value in self.columns.items()}
         return Segments(self.labels, self.seed[order], parent, self.significance[order], columns)
+
+    def merge_children(self) -> "Segments":
+        """Return new segments, in which each source has been given to its outermost parent."""
+        table = np.pad(roots(self.parent - 1) + 1, (1, 0)).astype(np.int32)
+        return replace(self, labels=table[self.labels]).keep(self.parent == 0)
 
 
 def relabel(labels: NDArray, table: NDArray, threads: Threads = SERIAL) -> None:

@@ -18,8 +18,8 @@ def first_sky(blocks: Blocks, noise: float) -> tuple[NDArray, NDArray]:
     """Return a sky that knows nothing of the sources, and the curvature that later fits should keep.
 
     It is a plane, pulled down onto the fainter blocks, so that a galaxy that fills the frame stays
-    above it. A sky that is plainly a bowl or a dome is taken as one. Where the plane leaves swells far above the noise, such as vignetting, the sky follows
-    them, unless the highest has a bright core and so is a galaxy.
+    above it. A sky that is plainly a bowl or a dome is taken as one. Where the plane leaves swells far
+    above the noise, the sky follows them, unless the highest has a bright core and so is a galaxy.
     """
     covered = blocks.coverage > 0
     plane = fit_plane(blocks.mean, blocks.coverage)

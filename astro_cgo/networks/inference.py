@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from ..hierarchy.graph import find_duplicates
 from .inputs import ZOOM, Inputs
@@ -17,7 +16,9 @@ from .proposals import SAME_FWHM, SAME_RADIUS, Proposals, Tree, from_centres, su
 TILE, MARGIN = 1280, 160  # the most pixels along a side that a tile answers for, and how far it sees past them
 BATCH = 2048  # boxes in one run of the heads
 SECOND_LOOK = 0.15  # a box whose log size changes by more than this has its mask drawn again
-LARGE = 110  # a box with a greater half-width is drawn from a coarser view
+# A coarser view is asked about sources of a greater radius than GIANT. It redraws those that it finds
+# much larger, and all beyond LARGE. It adds one of its own if the logit is above SURE.
+GIANT, LARGE, SURE = 50, 110, 2.0
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,11 @@ class Instances:
     classes: NDArray
     windows: NDArray
     masks: NDArray
-    node: NDArray
+
+    @property
+    def sizes(self) -> NDArray:
+        """The radius of a circle of each mask's area."""
+        return np.sqrt(4 / np.pi * (self.masks > 0).mean((1, 2)) * self.windows[:, 2] * self.windows[:, 3])
 
     def __getitem__(self, rows: NDArray) -> "Instances":
         return Instances(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -44,10 +49,9 @@ def find_instances(model: Model, inputs: Inputs, tree: Tree | None, least: float
     found = reduce(Instances.__add__, (_search_tile(model, inputs, tree, *tile, least) for tile in tiles))
     if len(tiles) > 1:
         found = found[suppress(found.boxes, found.logits, inputs.fwhm)]
-    large = np.flatnonzero(found.boxes[:, 2:4].max(1, initial=0) > LARGE)
     windows = inputs.to_image(np.pad(found.windows, ((0, 0), (0, 1))))[:, :4]
     found = replace(found, boxes=inputs.to_image(found.boxes), windows=windows)
-    return _redraw(found, large, model, inputs) if len(large) and min(inputs.coadd.shape) > 8 * ZOOM else found
+    return _add_giants(found, model, inputs) if min(inputs.coadd.shape) > 2 * GIANT else found
 
 
 def _spans(size: int) -> list[slice]:
@@ -92,7 +96,7 @@ def _search_tile(
     boxes[again] = decode(drawn[again], second[:, -5:])
     classes = values[:, 1 : 1 + len(CLASSES)].argmax(1)
     windows = drawn[:, :4] * [1, 1, WINDOW, WINDOW]
-    return Instances(boxes, values[:, 0], classes, windows, masks.reshape(-1, MASK, MASK), proposals.node[kept])
+    return Instances(boxes, values[:, 0], classes, windows, masks.reshape(-1, MASK, MASK))
 
 
 def _run_heads(
@@ -111,7 +115,7 @@ def _run_heads(
 
 
 def _prune(boxes: NDArray, logits: NDArray, node: NDArray, tree: Tree, fwhm: float) -> NDArray:
-    """Return which boxes the hierarchy keeps: the best of each pyramid, and of those along a branch that share a centre."""
+    """Return which boxes the hierarchy keeps: the best of each pyramid, and of a node and its ancestor at one centre."""
     order = np.argsort(-logits, kind="stable")
     best = order[np.unique(node[order], return_index=True)[1]]
     kept = node < 0
@@ -127,15 +131,18 @@ def _prune(boxes: NDArray, logits: NDArray, node: NDArray, tree: Tree, fwhm: flo
     return kept
 
 
-def _redraw(found: Instances, large: NDArray, model: Model, inputs: Inputs) -> Instances:
-    """Give large sources the boxes and masks of a coarser view, in which they fit within a tile's margin."""
+def _add_giants(found: Instances, model: Model, inputs: Inputs) -> Instances:
+    """Take the largest sources from a coarser view, in which they fit the network's reach and a tile's margin."""
     coarse = find_instances(model, inputs.zoomed_out(), None, 0.0)
-    coarse = coarse[coarse.boxes[:, 2:4].max(1, initial=0) > 0.6 * LARGE * inputs.binning]
-    if not len(coarse.boxes):
-        return found
-    distance, nearest = KDTree(found.boxes[large, :2]).query(coarse.boxes[:, :2])
-    same = distance < 0.4 * coarse.boxes[:, 4] + ZOOM * inputs.binning
-    rows = large[nearest[same]]
-    found.boxes[rows, 2:], found.windows[rows] = coarse.boxes[same, 2:], coarse.windows[same]
-    found.masks[rows] = coarse.masks[same] - np.log(ZOOM)
-    return found
+    coarse = replace(coarse, masks=coarse.masks - np.float32(np.log(ZOOM)))
+    coarse = coarse[coarse.sizes > GIANT * inputs.binning]
+    sizes, new = found.sizes, np.zeros(len(coarse.boxes), bool)
+    for index in np.argsort(coarse.sizes):
+        box = coarse.boxes[index]
+        near = np.hypot(*(found.boxes[:, :2] - box[:2]).T) < 0.3 * box[4] + ZOOM * inputs.binning
+        near &= sizes > 0.2 * coarse.sizes[index]
+        new[index] = not near.any() and coarse.logits[index] > SURE
+        row = np.argmax(sizes * near) if near.any() else None
+        if row is not None and (sizes[row] > LARGE * inputs.binning or coarse.sizes[index] > 1.3 * sizes[row]):
+            found.boxes[row, 2:], found.windows[row], found.masks[row] = box[2:], coarse.windows[index], coarse.masks[index]
+    return found + coarse[new]

@@ -12,12 +12,14 @@ from .._threads import Threads
 from ..hierarchy.branches import nearest_pixels
 from ..hierarchy.channels import Channels
 from ..hierarchy.scene import ISOPHOTE
-from ..hierarchy.segments import IRREGULAR, Segments, finish
+from ..hierarchy.segments import IRREGULAR, Segments, finish, relabel
 from .inference import Instances
 from .layout import CLASSES, MASK, SHARPNESS
+from .proposals import Tree
 
 CORE = 0.35  # a source keeps the pixels within this of the log of its peak, whatever it lies on
-FRINGE = -1.5  # bright pixels that no mask claims join a segment, where some mask is above this
+FRINGE = -0.9  # bright pixels that no mask claims join a segment, where some mask is above this
+OUTSKIRTS = 40  # the tree adds to the masks of sources of a greater radius
 PARENT_AREA = 3.0  # a parent's box is at least this many times its child's
 
 
@@ -26,7 +28,7 @@ def seeds_of(found: Instances, shape: tuple[int, ...]) -> NDArray:
     return nearest_pixels(found.boxes[:, :2].clip(0, np.array(shape[::-1]) - 1), shape[1])
 
 
-def flatten(found: Instances, channels: Channels, connectivity: int, threads: Threads) -> Segments:
+def flatten(found: Instances, channels: Channels, tree: Tree | None, binning: int, connectivity: int, threads: Threads) -> Segments:
     """Give each pixel to the source that is brightest there. A source's parent is the one whose mask it lies in."""
     matched = channels.matched
     area = found.boxes[:, 2] * found.boxes[:, 3]
@@ -35,6 +37,10 @@ def flatten(found: Instances, channels: Channels, connectivity: int, threads: Th
     seeds, under = seeds_of(found, matched.shape), np.zeros(len(area), np.int32)
     highest, owners = np.full(matched.shape, FRINGE, np.float32), np.zeros(matched.shape, np.int32)
     masks.paste(found.masks, np.ascontiguousarray(found.windows), seeds, CORE, FRINGE, highest, owners, under)
+
+    _free_seeds(found, owners, seeds, under >= 0)
+    if tree is not None:
+        _add_outskirts(found, owners, tree, binning)
 
     sources = np.flatnonzero(under >= 0)
     sources = sources[np.argsort(seeds[sources])]
@@ -49,6 +55,31 @@ def flatten(found: Instances, channels: Channels, connectivity: int, threads: Th
     columns = {"score": special.expit(found.logits), "class": np.array(CLASSES)[found.classes]}
     columns |= {"window": found.windows, "mask": found.masks}
     return Segments(labels, seeds[sources], table[under[sources]], matched.take(seeds[sources]).astype(float), columns)
+
+
+def _free_seeds(found: Instances, owners: NDArray, seeds: NDArray, pasted: NDArray) -> None:
+    """Where a smaller source covers the centre of a larger one, move the latter's seed to its nearest own pixel."""
+    width = owners.shape[1]
+    beside = owners.take(seeds[:, None] + np.array([-1, 1, -width, width]), mode="clip")
+    for row in np.flatnonzero(pasted & (beside > np.arange(1, len(seeds) + 1)[:, None]).all(1)):
+        y, x = divmod(int(seeds[row]), width)
+        reach = int(found.windows[row, 2:].max())
+        corner = np.array([max(y - reach, 0), max(x - reach, 0)])
+        own = np.argwhere(owners[corner[0] : y + reach + 1, corner[1] : x + reach + 1] == row + 1) + corner
+        if len(own) > 1:
+            nearest = own[np.argpartition(np.hypot(*(own - (y, x)).T), 1)[1]]
+            owners[y, x], seeds[row] = beside[row, 0], nearest[0] * width + nearest[1]
+
+
+def _add_outskirts(found: Instances, owners: NDArray, tree: Tree, binning: int) -> None:
+    """Give a large source the unclaimed pixels of the node at its centre, and those of that node's arms."""
+    boxes = (tree.nodes.boxes + np.array([0.5, 0.5, 0, 0, 0])) * binning - [0.5, 0.5, 0, 0, 0]
+    size = np.sqrt(boxes[:, 2] * boxes[:, 3])
+    heir = owners.take(nearest_pixels(boxes[:, :2], owners.shape[1]))
+    heir *= (size > OUTSKIRTS * binning) & (np.pad(found.sizes, (1, 0))[heir] > 0.4 * size)
+    if heir.any():
+        relabel(tree.owners, np.pad(heir[tree.whole], (1, 0)))
+        np.copyto(owners, tree.owners, where=owners == 0)
 
 
 class SoftMask(NamedTuple):

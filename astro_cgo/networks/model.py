@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import DeviceError, InputError, MissingExtraError
+from ..errors import DeviceError, InputError, needing
 from .layout import ATTRIBUTES, CONDITIONS, FEATURES, FORMAT, POINTS
 
 SHIPPED = Path(__file__).parent / "models" / "default.onnx"
@@ -25,13 +25,8 @@ LARGEST = 1 << 28  # bytes
 
 
 def runtime() -> Any:
-    try:
+    with needing("cpu", "a network detector"):
         import onnxruntime
-    except ImportError as error:
-        raise MissingExtraError(
-            'the network detectors need ONNX Runtime: install astro_cgo with the extra "cpu", or else "gpu", as in '
-            'pip install ".[cpu]"'
-        ) from error
     return onnxruntime
 
 
@@ -42,6 +37,10 @@ def read_model(path: str | os.PathLike) -> bytes:
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from error
     return content
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def parse_record(text: str | None, origin: str) -> dict[str, Any]:
@@ -63,7 +62,7 @@ class Model:
 
     def __init__(self, content: bytes, origin: str, device: str, n_threads: int) -> None:
         self._runtime = runtime()
-        self.digest = hashlib.sha256(content).hexdigest()[:16]
+        self.digest = digest(content)
         self._content, self._origin, self._n_threads = content, origin, n_threads
         self._open(CPU)
         failure = None if device == "cpu" else self._try_cuda()

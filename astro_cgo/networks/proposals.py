@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from .._kernels import masks
 from .._threads import Threads
+from ..hierarchy.branches import roots
 from ..hierarchy.channels import Channels
 from ..hierarchy.objects import build_hierarchy
 from ..hierarchy.parts import colour_angle
@@ -63,11 +64,17 @@ def from_centres(centres: NDArray, shape: tuple[int, ...], fwhm: float) -> Propo
 
 @dataclass(frozen=True)
 class Tree:
-    """A box and attributes for each node of the tree, whether it is resolved, and the node that it lies on or -1."""
+    """A box and attributes for each node of the tree, whether it is resolved, and the node that it lies on or -1.
+
+    ``owners`` holds 1 + the node that owns each of the image's pixels, and ``whole`` the node of
+    which each is a part, or itself.
+    """
 
     nodes: Proposals
     resolved: NDArray
     above: NDArray
+    owners: NDArray
+    whole: NDArray
 
     @classmethod
     def build(cls, channels: Channels, inputs: Inputs, threads: Threads) -> "Tree":
@@ -95,7 +102,7 @@ class Tree:
         ]
         boxes = inputs.from_image(np.column_stack([found.x, found.y, *half, radius]))
         nodes = Proposals(boxes, np.array(attributes, np.float32).T, np.arange(len(boxes)))
-        return cls(nodes, found.radius > RESOLVED * grain, found.owner)
+        return cls(nodes, found.radius > RESOLVED * grain, found.owner, tree.owners, roots(tree.part_of))
 
     def join(self, nodes: Proposals, learned: Proposals, fwhm: float) -> Proposals:
         """Return the anchors of some of the nodes, with the centre map's boxes.

@@ -86,7 +86,7 @@ def to_onnx(network: Network, record: dict[str, Any]) -> bytes:
 
 
 def measure_noise(content: bytes, megapixels: int) -> list[list[float]]:
-    """Run a model on pure noise. Return the logs of some rates, and the logits passed at those, without and with the tree."""
+    """Return the logs of some rates, and the logits that pure noise passes at those, without and with the tree."""
     model, exposure = Model(content, "the new model", "cpu", all_cores()), 0.0
     logits: list[list[Any]] = [[], []]
     for index in range(megapixels):

@@ -1,5 +1,7 @@
 """The network of Nguyen (2021), section 5.3, made small: a backbone with a centre map, and the heads."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -46,7 +48,7 @@ class Backbone(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        pairs, outputs = list(zip(WIDTHS, WIDTHS[1:], strict=False)), (32, *WIDTHS[1:])
+        pairs, outputs = list(pairwise(WIDTHS)), (32, *WIDTHS[1:])
         self.normalisation = Normalisation()
         self.stem, self.tint = nn.Conv2d(3, WIDTHS[0], 4, 2, 1), nn.Conv2d(2, WIDTHS[0], 3, padding=1)
         self.condition = nn.Linear(CONDITIONS, WIDTHS[0] + WIDTHS[1])
@@ -86,7 +88,7 @@ class Heads(nn.Module):
         self.values, self.mask = nn.Linear(HIDDEN // 2, 1 + len(CLASSES) + 5), nn.Linear(HIDDEN, MASK**2)
 
     def forward(self, features: Tensor, rows: Tensor, weights: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor]:
-        """Return each box's logit, class logits and deltas, and its mask: the log of its light over that at its edge."""
+        """Return each box's logit, class logits and deltas, and its mask: the log of its light over its edge's."""
         samples = sum(
             features.index_select(0, rows[corner].reshape(-1)) * weights[corner].reshape(-1, 1) for corner in range(4)
         )

@@ -88,7 +88,7 @@ class Trainer:
         """Slide the pool on, and return the numbers of its scenes. They come in batches, to share the threads."""
         recipe = self.recipe
         first = self.step * recipe.batch // recipe.reuse // 16 * 16
-        numbers = range(first, first + recipe.pool)
+        numbers = range(first, first + min(recipe.pool, recipe.steps * recipe.batch))
         new = [number for number in numbers if number not in self._scenes]
         made = threads.map(lambda n: self.make_scene(recipe.side, np.random.default_rng([recipe.seed, 0, n])), new)
         if new:
