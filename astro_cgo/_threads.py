@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
+from .errors import InputError
+
 T = TypeVar("T")
 
 STRIP_PIXELS = 1 << 17  # a few strips of float32 fit a core's cache
@@ -23,6 +25,8 @@ class Threads:
     """
 
     def __init__(self, count: int | None = 1, pixels: int = STRIP_PIXELS) -> None:
+        if count is not None and count < 1:
+            raise InputError(f"n_threads must be a positive integer, not {count!r}")
         self._helpers = 0 if pixels < STRIP_PIXELS else (count or all_cores()) - 1
         self._pool = ThreadPoolExecutor(max(self._helpers, 1))
 

@@ -99,7 +99,7 @@ class Result:
         old = self._measurements
         if len(old.bands) < len(old.names):
             raise InputError("merge_children needs the bands' pixels, which a saved result does not hold")
-        merged = replace(old, segments=old.segments.merge_children(), earlier=None, band_facts={})
+        merged = replace(old, segments=old.segments.merge(old.segments.parent), earlier=None, band_facts={})
         return Result(merged, self.settings | {"merged": True}, self.notes)
 
     def _stack(self, image_of: Any) -> NDArray | None:

@@ -112,10 +112,10 @@ def test_ambiguous_files(save, image):
         read(weight)
 
 
-def test_saturation_is_flagged(save, blobs):
+def test_saturation_is_flagged(save, blobs, kind):
     image = blobs([(40, 40, 9000, 2), (90, 90, 200, 2)]).clip(max=1000)
-    table = CGODetector().detect(read(save("a.fits", image, SATURATE=1000))).to_table()
-    assert table["flags"].tolist() == [Flag.SATURATED, 0]
+    for data in (image, read(save("a.fits", image + blobs([]), SATURATE=990))):
+        assert kind().detect(data).to_table()["flags"].tolist() == [Flag.SATURATED, 0]
 
 
 @pytest.mark.parametrize("form", ["truncated", "truncated gz", "cut header", "text", "empty", "table", "nan", "missing", "hdu"])

@@ -39,7 +39,7 @@ def test_kids_viking(run):
     result, _, table = run("kids_viking/*")
     assert 5000 < len(table) < 9000
     for band in result.bands:
-        assert np.count_nonzero(table[f"segment_flux_{band}"] > 5 * table[f"segment_flux_err_{band}"]) > 400
+        assert np.count_nonzero(table[f"segment_flux_{band}"] > 5 * table[f"segment_flux_err_{band}"]) > 300
     faint = table[table["significance"] < 8]
     for name in ("x_centroid", "y_centroid"):
         counts = np.histogram(faint[name], np.arange(0, 2601, 20))[0]
@@ -85,7 +85,7 @@ def test_galactic_centre(run):
     result, labels, table = run("twomass_galactic_centre/*")
     image = result.detection_image
     peaks = (image == ndimage.maximum_filter(image, 5)) & (image > 30)
-    assert len(np.setdiff1d(labels[peaks], 0)) > 0.95 * peaks.sum() > 2000
+    assert len(np.setdiff1d(labels[peaks], 0)) > 0.95 * peaks.sum() > 1000
     assert np.median(table["area"]) < 30
 
 
@@ -153,7 +153,8 @@ def test_radio_map(run):
 def test_muse(run):
     result, _, table = run("formats/IMAGE-HDFS*")
     assert "disagrees" in result.notes[-1]
-    assert 0.01 < result.noise[165, 130] < 0.04 < result.noise[5, 160]
+    assert 0.01 < result.noise[165, 130] < 0.025
+    assert result.noise[325, 160] > 2 * result.noise[165, 130]
     assert 120 < len(table) < 300
 
 

@@ -60,12 +60,12 @@ def test_bands_are_registered_with_their_flux(save, make_wcs, observe, stars, fo
     paths = save("b.fits", observe(other, scale, seed=1), other), save("a.fits", observe(make_wcs()), make_wcs())
     observation = read(paths)
     assert "WCS to be off" not in "".join(observation.notes)
-    check(CGODetector().detect(observation), stars)
+    check(CGODetector(alpha=1e-8).detect(observation), stars)
 
 
 def test_a_coarser_grid(save, make_wcs, observe, stars):
     grid = save("grid.fits", np.zeros((90, 90)), make_wcs(0.45, (45, 45)))
-    result = CGODetector().detect(read(save("a.fits", observe(make_wcs()), make_wcs()), grid=grid))
+    result = CGODetector(alpha=1e-8).detect(read(save("a.fits", observe(make_wcs()), make_wcs()), grid=grid))
     assert result.segmentation.shape == (90, 90)
     check(result, stars)
 
@@ -74,7 +74,7 @@ def test_a_wcs_that_the_sources_contradict_is_corrected(save, make_wcs, observe,
     paths = [save(f"{name}.fits", observe(make_wcs(), seed=dx), make_wcs(centre=(100 + dx, 100))) for name, dx in (("a", 0), ("b", 7))]
     observation = read(paths)
     assert "off by (-7.0" in observation.notes[-1]
-    check(CGODetector().detect(observation), stars)
+    check(CGODetector(alpha=1e-8).detect(observation), stars)
 
 
 def test_gwcs(make_wcs, observe, stars, tmp_path):
@@ -83,7 +83,7 @@ def test_gwcs(make_wcs, observe, stars, tmp_path):
     transform = transform | models.Pix2Sky_TAN() | models.RotateNative2Celestial(150, 2, 180)
     frames = coordinate_frames.Frame2D(name="detector"), coordinate_frames.CelestialFrame(reference_frame=ICRS(), name="sky")
     wcs = WCS([(frames[0], transform), (frames[1], None)])
-    result = CGODetector().detect([NDData(observe(wcs), wcs=wcs), NDData(observe(make_wcs(), seed=1), wcs=make_wcs())])
+    result = CGODetector(alpha=1e-8).detect([NDData(observe(wcs), wcs=wcs), NDData(observe(make_wcs(), seed=1), wcs=make_wcs())])
     check(result, stars)
     result.write(tmp_path)
     assert_allclose(Result.read(tmp_path).wcs.pixel_to_world_values(10, 20), wcs(10, 20), atol=1e-6, rtol=0)

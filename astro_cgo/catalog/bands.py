@@ -89,7 +89,7 @@ def _prepare(band: Band, found: Calibration | None) -> Prepared:
         data[found.missing] = np.nan
         if error is not None:
             error[found.missing] = 0
-    saturated = None if band.saturated is None else band.saturated.copy()
+    saturated = None if found.saturated is None else found.saturated.copy()
     missing = None if found.missing is None else found.missing.copy()
     return Prepared(
         replace(band, data=data, mask=missing, saturated=saturated, error=error, background=background), found

@@ -66,7 +66,7 @@ class Measurements:
     @cached_property
     def _shapes(self) -> NDArray:
         with Threads(self.n_threads) as threads:
-            return shape_image(self.detection, threads)
+            return shape_image(self.detection, self.segments.labels, threads)
 
     @cached_property
     def _errors(self) -> list[NDArray]:

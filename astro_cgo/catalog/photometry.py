@@ -10,10 +10,12 @@ from photutils.segmentation import SegmentationImage, SourceCatalog
 
 from .._threads import Threads
 from ..image.filters import smooth
+from ..image.robust import level_and_scatter, thin
 from .bands import Prepared
 from .psf_model import MATCHED_REACH, PSFModel, weighted_sums
 
 SMOOTHING = 0.7  # the sigma, in pixels, of the blur under which centroids and shapes are measured
+SHAPE_LEVEL, SHAPE_SHARE = 1.5, 0.2  # light below this many sigmas and this share of the peak is left out of them
 KRON_FACTOR = 2.5  # photutils' default
 FLUXES = ("segment_flux", "kron_flux", "total_flux", "aperture_flux", "matched_flux")
 
@@ -27,13 +29,18 @@ def values(measured: Any) -> NDArray:
     return np.array(getattr(measured, "value", measured), float, ndmin=1)
 
 
-def shape_image(detection: NDArray, threads: Threads) -> NDArray:
-    """Return the image on which centroids and shapes are measured."""
+def shape_image(detection: NDArray, labels: NDArray, threads: Threads) -> NDArray:
+    """Return the image on which centroids and shapes are measured: a little blurred, and 0 in the faint outskirts."""
     image = np.where(detection == detection, detection, 0)
-    if image.dtype == np.float32:
-        return smooth(image, SMOOTHING, threads)
-    scale = float(np.abs(image).max()) or 1.0
-    return smooth((image / scale).astype(np.float32), SMOOTHING, threads) * np.float64(scale)
+    scale = 1.0 if image.dtype == np.float32 else float(np.abs(image).max()) or 1.0
+    image = image if image.dtype == np.float32 else (image / scale).astype(np.float32)
+    sky = thin(image.ravel(), 1 << 14)[thin(labels.ravel(), 1 << 14) == 0]
+    noise, image = level_and_scatter(sky[sky != 0])[1], smooth(image, SMOOTHING, threads)
+    pixels = np.flatnonzero(labels)
+    owner, light, peak = labels.take(pixels), image.take(pixels), np.zeros(labels.max() + 1, np.float32)
+    np.maximum.at(peak, owner, light)
+    np.put(image, pixels[light < np.minimum(SHAPE_LEVEL * noise, SHAPE_SHARE * peak)[owner]], 0)
+    return image if detection.dtype == np.float32 else image * np.float64(scale)
 
 
 def band_catalog(prepared: Prepared, error: NDArray, segments: SegmentationImage, **options: Any) -> SourceCatalog:

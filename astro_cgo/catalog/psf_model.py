@@ -11,10 +11,10 @@ from ..image.filters import FWHM_PER_SIGMA
 from .bands import Prepared
 
 WIDTHS = np.array([0.8, 1.1, 1.5, 2.2, 3.2, 4.6])  # of the Gaussians, in sigmas of the PSF's core
-MOST_STARS, LEAST_STARS = 40, 3
+MOST_STARS, LEAST_STARS = 40, 2
 REACH = 4.0  # of the fit, in FWHMs
 BETA = 3.0  # of the Moffat profile that stands in where there are too few stars
-MATCHED_WIDTH = 1.6  # the sigma of the matched aperture, in sigmas of the widest PSF
+MATCHED_WIDTH = 1.4  # the sigma of the matched aperture, in sigmas of the widest PSF
 MATCHED_REACH = 5.0  # in sigmas of that aperture
 STEPS = 256  # in a table of weights
 
@@ -30,14 +30,18 @@ class PSFModel:
     def fit(cls, prepared: Prepared, labels: NDArray) -> "PSFModel":
         """Fit the band's brightest clean stars, leaving out the pixels of their neighbours."""
         sigmas = WIDTHS * prepared.fwhm / FWHM_PER_SIGMA
-        squares, values, errors = _star_pixels(prepared, labels)
+        star, squares, values, errors = _star_pixels(prepared, labels)
         if not len(values):
             squares = np.linspace(0, REACH * prepared.fwhm, 64) ** 2
             values = (1 + 4 * (2 ** (1 / BETA) - 1) * squares / prepared.fwhm**2) ** -BETA
-            errors = 0.02 * values + 1e-4
-        design = np.exp(-0.5 * squares[:, None] / sigmas**2) / errors[:, None]
-        values, good = values / errors, np.ones(len(values), bool)
+            star, errors = np.zeros(len(values), int), 0.02 * values + 1e-4
+        columns, good = np.vstack([np.exp(-0.5 * squares / sigmas[:, None] ** 2), values]), np.ones(len(values), bool)
         for _ in range(2):
+            # Each star stands on a level of its own, which is not part of its wings.
+            weights = good / errors**2
+            levels = np.array([np.bincount(star, weights * row) for row in columns]) / (np.bincount(star, weights) + 1e-30)
+            scaled = (columns - levels[:, star]) / errors
+            design, values = scaled[:-1].T, scaled[-1]
             basis, triangle = np.linalg.qr(design[good])
             heights = optimize.nnls(triangle, basis.T @ values[good])[0] + 1e-12
             misfit = np.abs(values - design @ heights)
@@ -58,8 +62,8 @@ class PSFModel:
         return special.j0(radii[:, None] * k) @ (spectrum * k) * (k[1] - k[0]) * sigma**2
 
 
-def _star_pixels(prepared: Prepared, labels: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """Return the squared radii, the values and the errors of the pixels of stars scaled to one height."""
+def _star_pixels(prepared: Prepared, labels: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """Return the star, the squared radius, the value and the error of each pixel of stars scaled to one height."""
     band, reach = prepared.band, int(REACH * prepared.fwhm) + 1
     stars = np.zeros((0, 3)) if prepared.calibration is None else prepared.calibration.stars
     stars = stars[((stars[:, :2] >= reach) & (stars[:, :2] < np.array(labels.shape[::-1]) - reach - 1)).all(1)]
@@ -73,11 +77,21 @@ def _star_pixels(prepared: Prepared, labels: NDArray) -> tuple[NDArray, NDArray,
     core = np.exp(-0.5 * squares * (FWHM_PER_SIGMA / prepared.fwhm) ** 2)
     height, power = ((np.where(good, plane, 0) * core).sum((1, 2), keepdims=True) for plane in (values, core))
     clean = (good | (squares > prepared.fwhm**2)).all((1, 2), keepdims=True) & (height > 0)
+    clean &= _sharpest(np.where(good, values, 0), core, snr, clean)
     good &= clean & (squares < reach**2) & (np.count_nonzero(clean) >= LEAST_STARS)
     values = values * power / np.where(clean, height, 1)
     # No star counts for more than an S/N of 300, as real PSFs vary, and are not round.
     errors = np.hypot(np.sqrt(power) / np.minimum(snr, 300), 0.03 * core)
-    return squares[good], values[good], errors[good]
+    return np.nonzero(good)[0], squares[good], values[good], errors[good]
+
+
+def _sharpest(values: NDArray, core: NDArray, snr: NDArray, clean: NDArray) -> NDArray:
+    """Return which stars have no more light about their cores than the sharpest, as compact galaxies do."""
+    if np.count_nonzero(clean) < LEAST_STARS:
+        return clean
+    wide, narrow = ((values * weight).sum((1, 2), keepdims=True) for weight in (core**0.25, core))
+    spread, doubt = wide / np.where(clean, narrow, 1), 0.015 + 2 / snr
+    return spread * (1 - doubt) <= np.sort((spread * (1 + doubt))[clean])[1]
 
 
 def weighted_sums(

@@ -50,10 +50,11 @@ class Segments:
         parent, columns = table[heir[self.parent[order]]], {key: value[order] for key, value in self.columns.items()}
         return Segments(self.labels, self.seed[order], parent, self.significance[order], columns)
 
-    def merge_children(self) -> "Segments":
-        """Return new segments, in which each source has been given to its outermost parent."""
-        table = np.pad(roots(self.parent - 1) + 1, (1, 0)).astype(np.int32)
-        return replace(self, labels=table[self.labels]).keep(self.parent == 0)
+    def merge(self, into: NDArray) -> "Segments":
+        """Return new segments, in which each source has joined the label ``into``, unless that is 0."""
+        table = np.pad(roots(into - 1) + 1, (1, 0)).astype(np.int32)
+        parent = np.where(table[self.parent] == table[1:], 0, table[self.parent])
+        return replace(self, labels=table[self.labels], parent=parent).keep(into == 0)
 
 
 def relabel(labels: NDArray, table: NDArray, threads: Threads = SERIAL) -> None:

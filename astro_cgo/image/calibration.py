@@ -12,7 +12,7 @@ from .band import Observation
 from .blocks import BLOCK
 from .filters import dilate, expand
 from .loading import Loaded, load
-from .missing import fill_gaps, weigh_rim
+from .missing import fill_gaps, find_plateau, weigh_rim
 from .noise import Texture, given_pattern, noise_pattern, sample_sky
 from .robust import quantile, thin
 from .sky import find_empty, fit_sky
@@ -20,6 +20,7 @@ from .stripes import Stripes
 
 ROUNDS = 2  # of masking the sources and fitting the sky
 DARKEST = -6.0  # in sigmas: lower pixels are defects
+SATURABLE = 100.0  # in sigmas: no fainter band is searched for saturation
 DISAGREE = 2.0  # a given error is rescaled if it is off by this factor
 BRIGHTEST = 1e15  # in sigmas: keeps squares within float32
 
@@ -43,6 +44,7 @@ class Calibration:
     stars: NDArray
     peaks: NDArray
     missing: NDArray | None
+    saturated: NDArray | None
 
     def sky_image(self, shape: tuple[int, ...], dtype: np.dtype) -> NDArray:
         """Return the sky of each pixel."""
@@ -119,13 +121,16 @@ def calibrate(
         if band.missing is not None:
             weigh_rim(band.pixels, band.missing, band.blocks.coverage)
             fill_gaps(band.pixels, band.missing, dilate(snr > 10) & (band.blocks.coverage < 1), BLOCK)
+        saturated = given.saturated
+        if saturated is None and band.noisy and band.pixels[::2, ::2].max() > SATURABLE:
+            saturated = find_plateau(given.data, band.missing)
         width, stars, peaks = psf.measure_fwhm(band.pixels, bright)
         width = (given.fwhm or width) if fwhm is None else fwhm[index]
         covered = band.blocks.coverage > 0
         depth = quantile(noise[covered], 0.5) / noise * dilate(covered)
         sky, noise = band.offset + band.scale * sky.astype(float), band.scale * noise.astype(float)
         found = Calibration(
-            index, sky, noise, band.stripes, band.scale, texture, error_scale, width, stars, peaks, band.missing
+            index, sky, noise, band.stripes, band.scale, texture, error_scale, width, stars, peaks, band.missing, saturated
         )
         return found, depth, sampled
 

@@ -1,4 +1,4 @@
-"""Missing data: finding zero padding, and bridging gaps in bright sources."""
+"""Missing data: finding zero padding and saturation, and bridging gaps in bright sources."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,10 @@ SPARSE = 0.3  # above this chance of a zero, the zeros of a photon-counting imag
 IMPROBABLE = 25.0  # minus the log of the chance that a region of zeros called padding is sky
 BRIGHT = 3.0  # in sigmas: only light above this is carried into a gap
 HIGHEST_ARCH = 2.0  # the log of the most that light may rise inside a gap
+PLATEAU = 4  # this many pixels at a bright band's highest value are saturated
 LEAST_RIM = 20  # blocks: a band with less missing has no rim
 RIM_WIDTH, RIM_STEPS = 4.0, (0.65, 0.78, 0.9, 0.97)  # rings of the rim, by the share of data under this blur
-RIM_EXCESS, RIM_POWER = 1.15, 2  # a ring this much noisier is weighed by its inverse variance
+RIM_EXCESS, RIM_MOST = 1.15, 3.0  # within this range of excess noise, a ring's faint light gets its inverse variance
 
 
 def is_noisy(data: NDArray) -> bool:
@@ -45,6 +46,12 @@ def find_padding(data: NDArray) -> NDArray | None:
     return padding if padding.any() else None
 
 
+def find_plateau(data: NDArray, missing: NDArray | None) -> NDArray | None:
+    """Return where a noisy band is clipped at its highest value, or None."""
+    plateau = data == (data if missing is None else data[~missing]).max()
+    return plateau if np.count_nonzero(plateau) >= PLATEAU else None
+
+
 def weigh_rim(band: NDArray, missing: NDArray, coverage: NDArray) -> None:
     """Weigh down the pixels along wide gaps in a band in noise units, as far as they prove noisier than the rest.
 
@@ -63,7 +70,8 @@ def weigh_rim(band: NDArray, missing: NDArray, coverage: NDArray) -> None:
         if min(np.count_nonzero(ring == step), len(interior)) > 200:
             excess = quantile(depth[ring == step], 0.93) / max(quantile(interior, 0.93), 0.2)
             if excess > RIM_EXCESS:
-                band.reshape(-1)[rim[ring == step]] /= excess**RIM_POWER
+                values, excess = band.take(rim[ring == step]), min(excess, RIM_MOST)
+                np.put(band, rim[ring == step], values - values.clip(-5 * excess, 5 * excess) * (1 - excess**-2))
 
 
 def fill_gaps(band: NDArray, missing: NDArray, bright: NDArray, block: int) -> None:

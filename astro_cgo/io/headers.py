@@ -65,7 +65,7 @@ def zero_point(header: fits.Header, unit: u.UnitBase | None, grid: Grid) -> floa
         if unit.is_equivalent(u.nmgy):
             return NANOMAGGY - 2.5 * float(np.log10(unit.to(u.nmgy)))
         if unit.is_equivalent(u.Jy / u.sr) and grid.wcs is not None:
-            unit = unit * pixel_area(grid) * u.sr
+            unit = u.Unit(pixel_area(grid) * u.sr * unit)
         for flux in (unit, unit * u.pix):
             if flux.is_equivalent(u.Jy):
                 return float((1 * flux).to_value(u.ABmag))
