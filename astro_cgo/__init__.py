@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .detectors.base import Detector
     from .detectors.cgo import CGODetector
     from .detectors.network import HybridDetector, NetworkDetector, RCNNDetector
+    from .hierarchy.deblending import deblend_with_prior
     from .image.band import Band, Observation
     from .io.reader import read
     from .result import Result
@@ -23,6 +24,7 @@ __all__ = [
     "Observation",
     "RCNNDetector",
     "Result",
+    "deblend_with_prior",
     "read",
 ]
 
@@ -37,6 +39,7 @@ _HOMES = {
     "RCNNDetector": "detectors.network",
     "Observation": "image.band",
     "Result": "result",
+    "deblend_with_prior": "hierarchy.deblending",
     "read": "io.reader",
 }
 _MODULES = ("errors", "evaluate", "hierarchy", "simulate")

@@ -16,6 +16,9 @@ from ._threads import Threads
 from .catalog.bands import Prepared, prepare_bands
 from .catalog.measurements import Measurements
 from .errors import InputError
+from .hierarchy.deblending import split_segments
+from .hierarchy.segments import Segments
+from .image.band import Observation
 from .image.calibration import calibrate
 from .image.observation import observe
 from .image.registration import Grid
@@ -96,11 +99,24 @@ class Result:
 
     def merge_children(self) -> "Result":
         """Return a result in which each source also has the pixels of all that lie on it, for whole galaxies."""
-        old = self._measurements
-        if len(old.bands) < len(old.names):
-            raise InputError("merge_children needs the bands' pixels, which a saved result does not hold")
-        merged = replace(old, segments=old.segments.merge(old.segments.parent), earlier=None, band_facts={})
-        return Result(merged, self.settings | {"merged": True}, self.notes)
+        segments = self._measurements.segments
+        return self._with(segments.merge(segments.parent), merged=True)
+
+    def deblend(self, prior: Any) -> "Result":
+        """Return a result whose segments are divided by a prior, as `deblend_with_prior` divides them."""
+        old, bands = self._measurements.segments, tuple(one.band for one in self._own_bands())
+        with Threads(self._measurements.n_threads) as threads:
+            added = split_segments(Observation(bands, self.wcs), old.labels.copy(), len(self), prior, threads)
+        return self._with(old.extended(added), prior=True)
+
+    def _own_bands(self) -> list[Prepared]:
+        if len(self._measurements.bands) < len(self.bands):
+            raise InputError("changing the segments needs the bands' pixels, which a saved result does not hold")
+        return self._measurements.bands
+
+    def _with(self, segments: Segments, **settings: Any) -> "Result":
+        changed = replace(self._measurements, segments=segments, bands=self._own_bands(), earlier=None, band_facts={})
+        return Result(changed, self.settings | settings, self.notes)
 
     def _stack(self, image_of: Any) -> NDArray | None:
         images = np.array([image_of(band) for band in self._measurements.bands])

@@ -11,7 +11,18 @@ import common
 def main():
     files = sorted(map(str, (common.SHARED / "real" / "kids_viking").glob("*.fits")))
     with tempfile.TemporaryDirectory() as folder:
-        ours = [sys.executable, "-m", "astro_cgo", "detect", *files, "-o", f"{folder}/out", "--overwrite", "--threads", "2"]
+        ours = [
+            sys.executable,
+            "-m",
+            "astro_cgo",
+            "detect",
+            *files,
+            "-o",
+            f"{folder}/out",
+            "--overwrite",
+            "--threads",
+            "2",
+        ]
         commands = {
             "astro-cgo detect": ours,
             "astro-cgo detect --no-preview": [*ours, "--no-preview"],

@@ -43,7 +43,9 @@ def inject(detectors, folder, density, rounds):
     first = astro_cgo.CGODetector().detect(observation)
     noise = np.median(first.noise, axis=(1, 2))
     cube = np.array([band.data / sigma for band, sigma in zip(observation.bands, noise, strict=True)], np.float32)
-    survey = Survey(fwhm=tuple(first.fwhm.values()), stars=density / 4, galaxies=density, diffuse=density / 100, giants=0)
+    survey = Survey(
+        fwhm=tuple(first.fwhm.values()), stars=density / 4, galaxies=density, diffuse=density / 100, giants=0
+    )
     skies = [render_sky(survey, cube.shape[1:], np.random.default_rng(seed)) for seed in range(rounds)]
 
     def count(find):
@@ -62,13 +64,19 @@ def inject(detectors, folder, density, rounds):
     filters = [MatchedFilter(cube + sky.light, float(np.median(survey.fwhm))) for sky in skies]
     curves = {
         "SEP": [count(lambda i, _, s=s: filters[i].extract(s)[1]) for s in (6, 5, 4.5, 4, 3.5, 3, 2.5, 2)],
-        "CGODetector": [count(lambda _, data, a=a: astro_cgo.CGODetector(alpha=a)(data).data) for a in np.logspace(-9, -3, 7)],
+        "CGODetector": [
+            count(lambda _, data, a=a: astro_cgo.CGODetector(alpha=a)(data).data) for a in np.logspace(-9, -3, 7)
+        ],
     }
     print(f"{folder}: {sum(len(sky.truth) for sky in skies)} injected")
     for name, detector in detectors.items():
         others, recovered = count(lambda _, data, detector=detector: detector(data).data)
-        peers = {peer: np.interp(others, *np.transpose(sorted(curve)), np.nan, np.nan) for peer, curve in curves.items()}
-        print(f"  {name}: {recovered} recovered, {others} others; " + ", ".join(f"{k} {v:.0f}" for k, v in peers.items()))
+        peers = {
+            peer: np.interp(others, *np.transpose(sorted(curve)), np.nan, np.nan) for peer, curve in curves.items()
+        }
+        print(
+            f"  {name}: {recovered} recovered, {others} others; " + ", ".join(f"{k} {v:.0f}" for k, v in peers.items())
+        )
 
 
 if __name__ == "__main__":

@@ -18,7 +18,9 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 NETWORKS = pytest.mark.skipif(not importlib.util.find_spec("onnxruntime"), reason="needs ONNX Runtime")
 
 
-@pytest.fixture(params=["CGODetector", *(pytest.param(name, marks=NETWORKS) for name in ("RCNNDetector", "HybridDetector"))])
+@pytest.fixture(
+    params=["CGODetector", *(pytest.param(name, marks=NETWORKS) for name in ("RCNNDetector", "HybridDetector"))]
+)
 def kind(request):
     """Each detector class in turn."""
     return getattr(astro_cgo, request.param)
@@ -83,7 +85,9 @@ def save(tmp_path):
         header.update(cards)
         if isinstance(data, list):
             keys = [key if isinstance(key, tuple) else (key, 1) for key, _ in data]
-            hdus = [fits.ImageHDU(image, header, key[0], ver=key[1]) for key, (_, image) in zip(keys, data, strict=True)]
+            hdus = [
+                fits.ImageHDU(image, header, key[0], ver=key[1]) for key, (_, image) in zip(keys, data, strict=True)
+            ]
             fits.HDUList([fits.PrimaryHDU(), *hdus]).writeto(tmp_path / name)
         else:
             fits.writeto(tmp_path / name, data, header)

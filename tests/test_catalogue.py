@@ -188,7 +188,9 @@ def test_psfex_builds_a_psf(exposure, tmp_path):
     header, psf = astromatic.psfex(tmp_path / "catalog.ldac", tmp_path)
     assert header["ACCEPTED"] > 50
     assert header["PSF_FWHM"] == pytest.approx(3.5, rel=0.3)
-    assert 2 * np.sqrt(np.count_nonzero(psf > psf.max() / 2) / np.pi) * header["PSF_SAMP"] == pytest.approx(3.5, rel=0.15)
+    assert 2 * np.sqrt(np.count_nonzero(psf > psf.max() / 2) / np.pi) * header["PSF_SAMP"] == pytest.approx(
+        3.5, rel=0.15
+    )
 
 
 @needs("scamp")
@@ -202,7 +204,10 @@ def test_scamp_loads_the_catalogue(exposure, tmp_path):
 @needs("sex")
 def test_agreement_with_sextractor(exposure, tmp_path):
     CGODetector().detect(read(exposure[0])).write(tmp_path, formats="ldac", preview=False)
-    ours, theirs = fits.getdata(tmp_path / "catalog.ldac", "LDAC_OBJECTS", memmap=False), astromatic.sextractor(exposure[0], tmp_path)
+    ours, theirs = (
+        fits.getdata(tmp_path / "catalog.ldac", "LDAC_OBJECTS", memmap=False),
+        astromatic.sextractor(exposure[0], tmp_path),
+    )
     theirs = theirs[(theirs["FLAGS"] == 0) & (theirs["FLUX_AUTO"] > 10 * theirs["FLUXERR_AUTO"])]
     places = [np.column_stack([table["X_IMAGE"], table["Y_IMAGE"]]) for table in (ours, theirs)]
     ours = ours[KDTree(places[0]).query(places[1])[1]]

@@ -12,7 +12,9 @@ from astro_cgo import CGODetector, Result
 
 
 def test_help_imports_no_science():
-    code = "import sys, astro_cgo.cli as c; c.make_parser().format_help(); print({'numpy', 'astropy'} & set(sys.modules))"
+    code = (
+        "import sys, astro_cgo.cli as c; c.make_parser().format_help(); print({'numpy', 'astropy'} & set(sys.modules))"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 
 

@@ -143,7 +143,13 @@ def test_a_given_sky_and_psf_are_used(field):
 
 @pytest.mark.parametrize(
     "data",
-    [np.zeros((0, 0)), np.ones((1, 1)), np.zeros((3, 50, 50)), np.full((40, 40), np.nan), np.random.default_rng(0).normal(size=(2, 60, 60))],
+    [
+        np.zeros((0, 0)),
+        np.ones((1, 1)),
+        np.zeros((3, 50, 50)),
+        np.full((40, 40), np.nan),
+        np.random.default_rng(0).normal(size=(2, 60, 60)),
+    ],
 )
 def test_nothing_found(kind, field, data, tmp_path):
     with pytest.warns(NoDetectionsWarning, match="No sources were found"):
@@ -181,7 +187,10 @@ def test_limits_without_a_threshold(kind, field):
 
 def test_signature_and_repr(kind):
     assert set(inspect.signature(SourceFinder).parameters) - {"nproc"} <= set(inspect.signature(kind).parameters)
-    assert repr(pickle.loads(pickle.dumps(kind(npixels=7, alpha=1e-5)))) == f"{kind.__name__}(n_pixels=(7, 7), alpha=1e-05)"
+    assert (
+        repr(pickle.loads(pickle.dumps(kind(npixels=7, alpha=1e-5))))
+        == f"{kind.__name__}(n_pixels=(7, 7), alpha=1e-05)"
+    )
 
 
 @pytest.mark.parametrize(

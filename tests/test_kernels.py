@@ -177,6 +177,8 @@ def test_paste_gives_each_pixel_to_the_highest_mask():
         for mask, (cx, cy, w, h) in zip(stack, windows, strict=True)
     ]
     owners, under = np.zeros(y.shape, np.int32), np.zeros(2, np.int32)
-    masks.paste(stack, windows, np.array([15 * 28 + 12, 17 * 28 + 22]), 0.3, -1, np.full(y.shape, -1, np.float32), owners, under)
+    masks.paste(
+        stack, windows, np.array([15 * 28 + 12, 17 * 28 + 22]), 0.3, -1, np.full(y.shape, -1, np.float32), owners, under
+    )
     assert_array_equal(owners, np.argmax([0 * y, *drawn], axis=0))
     assert under.tolist() == [0, int(drawn[0][17, 22] > 0)]

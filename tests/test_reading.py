@@ -66,7 +66,11 @@ def test_jwst(save, image, make_wcs):
 def test_hst_chips(save, image):
     dq = np.zeros(image.shape, np.int16)
     dq[0, :2] = 64, 4096
-    planes = [((name, chip), plane * chip) for chip in (2, 1) for name, plane in (("SCI", image), ("ERR", 0 * image + 1), ("DQ", dq))]
+    planes = [
+        ((name, chip), plane * chip)
+        for chip in (2, 1)
+        for name, plane in (("SCI", image), ("ERR", 0 * image + 1), ("DQ", dq))
+    ]
     path = save("x_flt.fits", planes, TELESCOP="HST", FILTER1="CLEAR1L", FILTER2="F814W")
     with pytest.raises(InputError, match=r"x_flt.fits\[SCI,2\]"):
         read(path)
@@ -118,7 +122,9 @@ def test_saturation_is_flagged(save, blobs, kind):
         assert kind().detect(data).to_table()["flags"].tolist() == [Flag.SATURATED, 0]
 
 
-@pytest.mark.parametrize("form", ["truncated", "truncated gz", "cut header", "text", "empty", "table", "nan", "missing", "hdu"])
+@pytest.mark.parametrize(
+    "form", ["truncated", "truncated gz", "cut header", "text", "empty", "table", "nan", "missing", "hdu"]
+)
 def test_bad_files(save, image, tmp_path, form):
     path = save("a.fits", [("SCI", image * (np.nan if form == "nan" else 1)), ("ERR", 0 * image + 1)])
     content = path.read_bytes()

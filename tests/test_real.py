@@ -125,9 +125,12 @@ def test_padding(run, load):
     padding = load("formats/legacysurvey-1238*").bands[0].data == 0
     assert not labels[padding].any()
     assert len(table) < 20
-    assert KDTree(np.argwhere(padding & ndimage.binary_dilation(~padding))).query(
-        np.column_stack([table["y_centroid"], table["x_centroid"]])
-    )[0].min() > 2
+    assert (
+        KDTree(np.argwhere(padding & ndimage.binary_dilation(~padding)))
+        .query(np.column_stack([table["y_centroid"], table["x_centroid"]]))[0]
+        .min()
+        > 2
+    )
 
 
 def test_saturated_star(run):

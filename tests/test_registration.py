@@ -13,7 +13,9 @@ from numpy.testing import assert_allclose
 from astro_cgo import CGODetector, Result, read
 from astro_cgo.errors import InputError
 
-PLACES = np.array([(x, y) for x in (55, 85, 115, 145) for y in (60, 100, 140)]) + np.random.default_rng(0).uniform(-8, 8, (12, 2))
+PLACES = np.array([(x, y) for x in (55, 85, 115, 145) for y in (60, 100, 140)]) + np.random.default_rng(0).uniform(
+    -8, 8, (12, 2)
+)
 FLUX = 5000.0
 
 
@@ -71,7 +73,10 @@ def test_a_coarser_grid(save, make_wcs, observe, stars):
 
 
 def test_a_wcs_that_the_sources_contradict_is_corrected(save, make_wcs, observe, stars):
-    paths = [save(f"{name}.fits", observe(make_wcs(), seed=dx), make_wcs(centre=(100 + dx, 100))) for name, dx in (("a", 0), ("b", 7))]
+    paths = [
+        save(f"{name}.fits", observe(make_wcs(), seed=dx), make_wcs(centre=(100 + dx, 100)))
+        for name, dx in (("a", 0), ("b", 7))
+    ]
     observation = read(paths)
     assert "off by (-7.0" in observation.notes[-1]
     check(CGODetector(alpha=1e-8).detect(observation), stars)
@@ -81,9 +86,14 @@ def test_gwcs(make_wcs, observe, stars, tmp_path):
     step = 0.2 / 3600
     transform = (models.Shift(-95) & models.Shift(-104)) | (models.Scale(-step) & models.Scale(step))
     transform = transform | models.Pix2Sky_TAN() | models.RotateNative2Celestial(150, 2, 180)
-    frames = coordinate_frames.Frame2D(name="detector"), coordinate_frames.CelestialFrame(reference_frame=ICRS(), name="sky")
+    frames = (
+        coordinate_frames.Frame2D(name="detector"),
+        coordinate_frames.CelestialFrame(reference_frame=ICRS(), name="sky"),
+    )
     wcs = WCS([(frames[0], transform), (frames[1], None)])
-    result = CGODetector(alpha=1e-8).detect([NDData(observe(wcs), wcs=wcs), NDData(observe(make_wcs(), seed=1), wcs=make_wcs())])
+    result = CGODetector(alpha=1e-8).detect(
+        [NDData(observe(wcs), wcs=wcs), NDData(observe(make_wcs(), seed=1), wcs=make_wcs())]
+    )
     check(result, stars)
     result.write(tmp_path)
     assert_allclose(Result.read(tmp_path).wcs.pixel_to_world_values(10, 20), wcs(10, 20), atol=1e-6, rtol=0)

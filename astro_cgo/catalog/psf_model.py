@@ -39,7 +39,9 @@ class PSFModel:
         for _ in range(2):
             # Each star stands on a level of its own, which is not part of its wings.
             weights = good / errors**2
-            levels = np.array([np.bincount(star, weights * row) for row in columns]) / (np.bincount(star, weights) + 1e-30)
+            levels = np.array([np.bincount(star, weights * row) for row in columns]) / (
+                np.bincount(star, weights) + 1e-30
+            )
             scaled = (columns - levels[:, star]) / errors
             design, values = scaled[:-1].T, scaled[-1]
             basis, triangle = np.linalg.qr(design[good])

@@ -12,6 +12,7 @@ import astro_cgo
 from ..errors import InputError, OutputError
 from ..io.files import split_selector
 from ..io.staging import check_writable
+from ..io.tables import read_table_or_image
 from .parser import DETECTORS
 
 if TYPE_CHECKING:
@@ -46,9 +47,11 @@ class _Report:
 def detect(options: Namespace) -> None:
     _check_output(options)
     detector, report = _make_detector(options), _Report(options, "reading")
+    prior = None if options.prior is None else _read_prior(Path(options.prior))
     observation = _read(options, grid=options.grid, n_threads=options.threads)
     report.step("detecting", observation.notes)
-    _write(detector.detect(observation, aperture_radius=options.aperture), options, report)
+    result = detector.detect(observation, aperture_radius=options.aperture)
+    _write(result if prior is None else result.deblend(prior), options, report)
 
 
 def measure(options: Namespace) -> None:
@@ -97,13 +100,18 @@ def _read(options: Namespace, **more: Any) -> Any:
     return astro_cgo.read(options.files, bands=bands, **given, **more)
 
 
+def _read_prior(path: Path) -> Any:
+    return astro_cgo.Result.read(path) if path.is_dir() else read_table_or_image(path)
+
+
 def _check_output(options: Namespace) -> None:
     """Fail before the work is done, and never let an output take an input's place."""
     directory = Path(options.output)
     check_writable(directory, OUTPUTS[: 5 if options.check_images else 2], options.overwrite)
     outputs = {(directory / name).resolve() for name in OUTPUTS[: 5 if options.check_images else 2]}
-    for name in ("files", *INPUTS):
-        for spec in getattr(options, name, None) or ():
+    for name in ("files", "grid", "prior", *INPUTS):
+        given = getattr(options, name, None) or []
+        for spec in [given] if isinstance(given, str) else given:
             if split_selector(spec)[0].resolve() in outputs:
                 raise OutputError(f"{spec} is an input, and an output would replace it: choose another folder with -o")
 

@@ -22,6 +22,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     detect = add("detect", "find and measure the sources in FITS images")
     _add_inputs(detect).add_argument("--grid", metavar="FILE", help="put the bands on this image's pixel grid")
+    detect.add_argument("--prior", metavar="FILE", help="deblend by a table of positions, a map, or a saved result")
     _add_detection(detect)
     _add_outputs(detect)
 

@@ -13,7 +13,7 @@ from photutils.utils import NoDetectionsWarning
 from .._threads import Threads
 from ..catalog.bands import combine_bands, prepare_bands
 from ..catalog.measurements import Measurements, choose_apertures
-from ..hierarchy.channels import Channels
+from ..hierarchy.channels import DEFAULT_ALPHA, Channels
 from ..hierarchy.segments import Segments
 from ..image.band import Observation
 from ..image.observation import numbers_per_band, observe
@@ -53,7 +53,7 @@ class Detector(ABC):
         self,
         n_pixels: int | tuple[int, int] | None = None,
         *,
-        alpha: float = 2e-6,
+        alpha: float = DEFAULT_ALPHA,
         fwhm: float | Sequence[float] | None = None,
         n_threads: int | None = None,
         connectivity: int = 8,
@@ -79,6 +79,18 @@ class Detector(ABC):
         self.contrast = None if contrast is None else arguments.number_within("contrast", contrast, 0, 1)
         self.n_levels, self.contrast_method, self.mode = n_levels, contrast_method, mode
         self.relabel, self.n_processes, self.progress_bar = relabel, n_processes, progress_bar
+
+    def __init_subclass__(cls) -> None:
+        """Spell out a subclass's ``**shared`` arguments, since pipelines choose what to pass by the signature."""
+        own = inspect.signature(cls.__init__).parameters
+        if "shared" in own:
+            merged = {name: value for name, value in own.items() if name != "shared"}
+            merged |= {
+                name: value
+                for name, value in inspect.signature(Detector.__init__).parameters.items()
+                if name not in own
+            }
+            cls.__init__.__signature__ = inspect.Signature(list(merged.values()))  # type: ignore[attr-defined]
 
     @abstractmethod
     def _segment(self, channels: Channels, connectivity: int, threads: Threads) -> Segments:

@@ -1,7 +1,6 @@
 """The detectors that run a trained network."""
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
 from .._threads import Threads, all_cores
@@ -41,24 +40,9 @@ class NetworkDetector(Detector):
         *,
         model: str | os.PathLike | None = None,
         device: str = "auto",
-        alpha: float = 2e-6,
-        fwhm: float | Sequence[float] | None = None,
-        n_threads: int | None = None,
-        connectivity: int = 8,
-        deblend: bool = True,
-        contrast: float | None = None,
-        npixels: int | tuple[int, int] | None = None,
-        n_levels: int = 32,
-        contrast_method: str | None = None,
-        mode: str = "exponential",
-        relabel: bool = True,
-        n_processes: int | None = 1,
-        progress_bar: bool = True,
+        **shared: Any,
     ) -> None:
-        shared = {
-            name: value for name, value in locals().items() if name not in ("self", "model", "device", "__class__")
-        }
-        super().__init__(**shared)
+        super().__init__(n_pixels, **shared)
         if device not in DEVICES:
             raise InputError(f"device={device!r} is unknown: choose from {', '.join(DEVICES)}")
         self.model, self.device = model, device

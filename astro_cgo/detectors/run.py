@@ -11,7 +11,7 @@ from ..hierarchy.channels import Channels, make_channels
 from ..hierarchy.footprints import divide, find_islands, join_across, whole_islands
 from ..hierarchy.segments import Segments
 from ..image.band import Observation, union
-from ..image.calibration import Calibration, calibrate
+from ..image.calibration import Calibration, calibrate, missing_everywhere
 
 DEFAULT_PIXELS, DEFAULT_CONTRAST = 5, 0.001  # with a threshold; without one there is no such limit
 
@@ -64,8 +64,7 @@ def run(observation: Observation, job: Job, threads: Threads) -> Run:
         footprint = found.labels > 0 if footprint is None else footprint
         whole = whole_islands(*find_islands(footprint, job.n_pixels[0], job.connectivity, threads), light)
         found = divide(whole, found, light, job.n_pixels[1], job.contrast, job.connectivity, threads)
-    gaps = [band.missing for band in bands if band.missing is not None]
-    if job.footprint is None and gaps and len(gaps) == len(bands):
-        found.labels[np.logical_and.reduce(gaps)] = 0
+    if job.footprint is None and (missing := missing_everywhere(bands)) is not None:
+        found.labels[missing] = 0
         found = found.keep(found.areas() >= min(job.n_pixels), threads)
     return Run(found, bands, weights)

@@ -84,8 +84,11 @@ def find_peaks(image: NDArray, floor: float, threads: Threads = SERIAL, basins: 
     return np.concatenate(threads.strips(search, image.shape))
 
 
-def find_branches(image: NDArray, floor: float, threads: Threads = SERIAL) -> Branches:
-    """Build the branches of the max-tree of a float32 image, above ``floor``."""
+def find_basins(image: NDArray, floor: float, threads: Threads = SERIAL) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """Return a float32 image's peaks above ``floor``, their basins, and the pairs that touch with their passes.
+
+    The passes run from the highest down, and a pair may be listed more than once.
+    """
     basins = np.empty(image.shape, np.int32)
     flat, width = basins.reshape(-1), image.shape[1]
 
@@ -100,7 +103,13 @@ def find_branches(image: NDArray, floor: float, threads: Threads = SERIAL) -> Br
     threads.strips(lambda y0, y1: trees.climb(flat, y0 * width, y1 * width), image.shape)
     pairs, levels = map(np.concatenate, zip(*threads.strips(find_passes, image.shape), strict=True))
     order = np.argsort(-levels, kind="stable")
+    return peaks, basins, pairs.take(order, 0), levels[order]
+
+
+def find_branches(image: NDArray, floor: float, threads: Threads = SERIAL) -> Branches:
+    """Build the branches of the max-tree of a float32 image, above ``floor``."""
+    peaks, basins, pairs, levels = find_basins(image, floor, threads)
     height = image.take(peaks)
     saddle, neighbour = np.full_like(height, floor), np.full(len(peaks), -1, np.int32)
-    trees.join_basins(pairs.take(order, 0), levels[order], height.astype(float), False, saddle, neighbour)
+    trees.join_basins(pairs, levels, height.astype(float), False, saddle, neighbour)
     return Branches(peaks, height, saddle, neighbour, basins)

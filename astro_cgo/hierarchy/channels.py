@@ -7,12 +7,15 @@ from numpy.typing import NDArray
 
 from .._kernels import filters
 from .._threads import Threads
+from ..errors import InputError
+from ..image.band import Observation
 from ..image.blocks import BLOCK
-from ..image.calibration import Calibrated
+from ..image.calibration import Calibrated, calibrate, missing_everywhere
 from ..image.filters import FWHM_PER_SIGMA, expand, smooth, white_noise_gain
 from ..image.robust import level_and_scatter
 from .significance import CHI_SHARE, LINEAR_SHARE, chi_level, gaussian_level, with_skew
 
+DEFAULT_ALPHA = 2e-6
 WIDTH = 1.1  # of a typical faint source, in PSFs
 
 
@@ -115,6 +118,13 @@ def make_channels(
     pixel_noise = 1 / float((colour**2 * noise).sum())
     total = _add_up(unfiltered, weights / (noise * pixel_noise)[:, None, None], threads) if coadd else None
     return Channels(matched, sample, bands, noise, weights, level, roughness, mean_psf, mean_blur, pixel_noise, total)
+
+
+def filter_bands(observation: Observation, threads: Threads) -> tuple[Channels, NDArray | None]:
+    """Return the channels of an image with all defaults, and where no band has data."""
+    if (image := calibrate(observation, None, threads)) is None:
+        raise InputError("data is blank: it has no pixels, or one value only")
+    return make_channels(image, DEFAULT_ALPHA, threads), missing_everywhere(image.bands)
 
 
 def _add_up(bands: list[NDArray], weights: NDArray, threads: Threads) -> NDArray:

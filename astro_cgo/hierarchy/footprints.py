@@ -52,21 +52,12 @@ def divide(
         return found
     bare = np.ones(len(whole.seed), bool)
     bare[whole.labels.take(found.seed) - 1] = False
-    seed, count = np.concatenate([found.seed, whole.seed[bare]]), np.count_nonzero(bare)
+    seed = np.concatenate([found.seed, whole.seed[bare]])
     found.labels[~footprint] = 0
     np.put(found.labels, seed, np.arange(1, len(seed) + 1))
     labels = connect(found.labels, seed, connectivity)
     spread(labels, footprint, connectivity)
-    parts = Segments(
-        labels,
-        seed,
-        np.pad(found.parent, (0, count)),
-        np.concatenate([found.significance, whole.significance[bare]]),
-        {
-            name: np.concatenate([column, np.zeros((count, *column.shape[1:]), column.dtype)])
-            for name, column in found.columns.items()
-        },
-    )
+    parts = found.extended(Segments(labels, whole.seed[bare], whole.parent[bare], whole.significance[bare]))
 
     island = whole.labels.take(seed).astype(np.int64) - 1
     flux = np.bincount(labels[footprint], light[footprint].clip(0), len(seed) + 1)[1:]

@@ -9,6 +9,7 @@ from .._threads import Threads
 from ..image.filters import FWHM_PER_SIGMA
 from .branches import nearest_pixels, roots
 from .channels import Channels
+from .exact import exact_nodes
 from .graph import find_partial
 from .nodes import compact_nodes
 from .parts import find_arms, find_hosts, find_knots, find_neighbours
@@ -49,11 +50,13 @@ class Hierarchy:
     source: NDArray
 
 
-def build_hierarchy(channels: Channels, alpha: float, threads: Threads) -> Hierarchy:
+def build_hierarchy(channels: Channels, alpha: float, threads: Threads, *, exact: bool = False) -> Hierarchy:
     """Find, fit and sort out the nodes of the channels' trees."""
     nodes, relief, sharp = compact_nodes(channels, threads)
     scene = Scene(channels)
     in_trees = len(scene.fit(nodes).x)
+    if exact:
+        scene.fit(exact_nodes(channels, nodes))
     scene.fit(hidden_nodes(scene, channels, sharp, threads))
     nodes, wide_snr, higher = wide_nodes(scene, channels, alpha, threads)
     wide = scene.fit(nodes)
@@ -79,9 +82,11 @@ def build_hierarchy(channels: Channels, alpha: float, threads: Threads) -> Hiera
     return Hierarchy(found, owners, ~synthesized, significance, sharpness, height, hosts, part_of, source)
 
 
-def find_objects(channels: Channels, alpha: float, connectivity: int, threads: Threads) -> Segments:
+def find_objects(
+    channels: Channels, alpha: float, connectivity: int, threads: Threads, *, exact: bool = False
+) -> Segments:
     """Give each source of the hierarchy its own pixels and those of its parts."""
-    tree = build_hierarchy(channels, alpha, threads)
+    tree = build_hierarchy(channels, alpha, threads, exact=exact)
     seeds = nearest_pixels(tree.found.centres, tree.owners.shape[1])
     sources = np.flatnonzero(tree.source)
     sources = sources[np.argsort(seeds[sources])]

@@ -50,6 +50,16 @@ class Segments:
         parent, columns = table[heir[self.parent[order]]], {key: value[order] for key, value in self.columns.items()}
         return Segments(self.labels, self.seed[order], parent, self.significance[order], columns)
 
+    def extended(self, more: "Segments") -> "Segments":
+        """Return these sources and then some ``more``, whose label image holds both; their columns are blank."""
+        count = len(more.seed)
+        rows = (
+            np.concatenate([getattr(self, name), getattr(more, name)]) for name in ("seed", "parent", "significance")
+        )
+        seed, parent, significance = rows
+        columns = {k: np.concatenate([v, np.zeros((count, *v.shape[1:]), v.dtype)]) for k, v in self.columns.items()}
+        return Segments(more.labels, seed, parent, significance, columns)
+
     def merge(self, into: NDArray) -> "Segments":
         """Return new segments, in which each source has joined the label ``into``, unless that is 0."""
         table = np.pad(roots(into - 1) + 1, (1, 0)).astype(np.int32)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._threads import SERIAL, Threads
 from . import psf
-from .band import Observation
+from .band import Observation, union
 from .blocks import BLOCK
 from .filters import dilate, expand
 from .loading import Loaded, load
@@ -58,6 +58,12 @@ class Calibration:
     def noise_image(self, shape: tuple[int, ...], dtype: np.dtype) -> NDArray:
         """Return the standard deviation of each pixel of sky."""
         return _expand_precisely(self.noise, shape, dtype, extrapolate=False)
+
+
+def missing_everywhere(bands: list[Calibration]) -> NDArray | None:
+    """Return where no band has data, or None."""
+    gaps = [band.missing for band in bands if band.missing is not None]
+    return union(np.logical_and.reduce(gaps)) if gaps and len(gaps) == len(bands) else None
 
 
 def _expand_precisely(grid: NDArray, shape: tuple[int, ...], dtype: np.dtype, *, extrapolate: bool) -> NDArray:
@@ -130,7 +136,18 @@ def calibrate(
         depth = quantile(noise[covered], 0.5) / noise * dilate(covered)
         sky, noise = band.offset + band.scale * sky.astype(float), band.scale * noise.astype(float)
         found = Calibration(
-            index, sky, noise, band.stripes, band.scale, texture, error_scale, width, stars, peaks, band.missing, saturated
+            index,
+            sky,
+            noise,
+            band.stripes,
+            band.scale,
+            texture,
+            error_scale,
+            width,
+            stars,
+            peaks,
+            band.missing,
+            saturated,
         )
         return found, depth, sampled
 

@@ -113,5 +113,7 @@ def provenance(meta: dict[str, Any]) -> fits.Header:
         header[key] = meta["versions"][package], f"version of {package}"
     for key, value in meta["settings"].items():
         header[key.upper()[:8]] = ascii(value).strip("'") if isinstance(value, list | str | None) else value
-    header["CGOMETA"] = json.dumps(meta, separators=(",", ":")).replace("'", r"\u0027").replace("&", r"\u0026").replace(" ", r"\u0020")
+    header["CGOMETA"] = (
+        json.dumps(meta, separators=(",", ":")).replace("'", r"\u0027").replace("&", r"\u0026").replace(" ", r"\u0020")
+    )
     return header

@@ -115,7 +115,7 @@ def _run_heads(
 
 
 def _prune(boxes: NDArray, logits: NDArray, node: NDArray, tree: Tree, fwhm: float) -> NDArray:
-    """Return which boxes the hierarchy keeps: the best of each pyramid, and of a node and its ancestor at one centre."""
+    """Return which boxes to keep: the best of each pyramid, and of a node and its ancestor at one centre."""
     order = np.argsort(-logits, kind="stable")
     best = order[np.unique(node[order], return_index=True)[1]]
     kept = node < 0
@@ -144,5 +144,9 @@ def _add_giants(found: Instances, model: Model, inputs: Inputs) -> Instances:
         new[index] = not near.any() and coarse.logits[index] > SURE
         row = np.argmax(sizes * near) if near.any() else None
         if row is not None and (sizes[row] > LARGE * inputs.binning or coarse.sizes[index] > 1.3 * sizes[row]):
-            found.boxes[row, 2:], found.windows[row], found.masks[row] = box[2:], coarse.windows[index], coarse.masks[index]
+            found.boxes[row, 2:], found.windows[row], found.masks[row] = (
+                box[2:],
+                coarse.windows[index],
+                coarse.masks[index],
+            )
     return found + coarse[new]

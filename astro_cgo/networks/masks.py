@@ -28,7 +28,9 @@ def seeds_of(found: Instances, shape: tuple[int, ...]) -> NDArray:
     return nearest_pixels(found.boxes[:, :2].clip(0, np.array(shape[::-1]) - 1), shape[1])
 
 
-def flatten(found: Instances, channels: Channels, tree: Tree | None, binning: int, connectivity: int, threads: Threads) -> Segments:
+def flatten(
+    found: Instances, channels: Channels, tree: Tree | None, binning: int, connectivity: int, threads: Threads
+) -> Segments:
     """Give each pixel to the source that is brightest there. A source's parent is the one whose mask it lies in."""
     matched = channels.matched
     area = found.boxes[:, 2] * found.boxes[:, 3]

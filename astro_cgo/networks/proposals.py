@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from .._kernels import masks
 from .._threads import Threads
 from ..hierarchy.branches import roots
 from ..hierarchy.channels import Channels
 from ..hierarchy.objects import build_hierarchy
 from ..hierarchy.parts import colour_angle
+from ..hierarchy.proximity import suppress_circles
 from ..hierarchy.significance import LINEAR_SHARE, gaussian_level
 from .inputs import Inputs
 from .layout import ATTRIBUTES, anchors, decode
@@ -49,10 +49,7 @@ def suppress(boxes: NDArray, scores: NDArray, fwhm: float) -> NDArray:
 
     Unlike plain NMS, it so keeps a source that lies wholly inside another.
     """
-    by_x, kept = np.argsort(boxes[:, 0], kind="stable"), np.ones(len(boxes), np.uint8)
-    circles = np.ascontiguousarray(boxes[by_x][:, [0, 1, 4]] * [1.0, 1.0, SAME_RADIUS])
-    masks.suppress(circles, np.argsort(-scores[by_x], kind="stable"), max(SAME_FWHM * fwhm, 1.5), kept)
-    return np.sort(by_x[kept > 0])
+    return suppress_circles(boxes[:, :2], SAME_RADIUS * boxes[:, 4], scores, max(SAME_FWHM * fwhm, 1.5))
 
 
 def from_centres(centres: NDArray, shape: tuple[int, ...], fwhm: float) -> Proposals:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._threads import SERIAL
-from ..hierarchy.channels import make_channels
+from ..hierarchy.channels import DEFAULT_ALPHA, make_channels
 from ..image.calibration import calibrate
 from ..image.observation import observe
 from ..networks.inputs import Inputs, make_inputs
@@ -98,7 +98,7 @@ def make_example(scene: Scene, rng: np.random.Generator, tree_share: float) -> E
     data, truth = scene.draw(rng)
     if (image := calibrate(observe(data))) is None:
         return None
-    channels = make_channels(image, 2e-6, SERIAL, coadd=True)
+    channels = make_channels(image, DEFAULT_ALPHA, SERIAL, coadd=True)
     inputs = make_inputs(channels)
     tree = Tree.build(channels, inputs, SERIAL) if rng.random() < tree_share else None
     return Example(inputs, tree, replace(truth, boxes=inputs.from_image(truth.boxes)))

@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 from .. import __version__
 from .._threads import SERIAL, all_cores
 from ..errors import InputError
-from ..hierarchy.channels import make_channels
+from ..hierarchy.channels import DEFAULT_ALPHA, make_channels
 from ..image.calibration import calibrate
 from ..image.observation import observe
 from ..networks.inference import find_instances
@@ -93,7 +93,7 @@ def measure_noise(content: bytes, megapixels: int) -> list[list[float]]:
         bands, correlation = NOISES[index % len(NOISES)]
         image = calibrate(observe(simulate_noise((bands, 1024, 1024), correlation=correlation, seed=1000 + index)))
         assert image is not None
-        channels = make_channels(image, 2e-6, SERIAL, coadd=True)
+        channels = make_channels(image, DEFAULT_ALPHA, SERIAL, coadd=True)
         inputs = make_inputs(channels)
         exposure += channels.matched.size * channels.roughness
         for found, tree in zip(logits, (None, Tree.build(channels, inputs, SERIAL)), strict=True):

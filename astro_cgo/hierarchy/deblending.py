@@ -1,0 +1,122 @@
+"""Divide segments among sources whose places are known from elsewhere."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from photutils.segmentation import SegmentationImage
+from scipy.spatial import KDTree
+
+from .._threads import Threads
+from ..errors import InputError, InputTypeError
+from ..image.band import Observation
+from ..image.filters import FWHM_PER_SIGMA
+from ..image.observation import observe
+from ..image.registration import Grid
+from .branches import find_peaks, locate, nearest_pixels
+from .channels import Channels, filter_bands
+from .footprints import whole_islands
+from .nodes import Nodes
+from .priors import read_priors
+from .proximity import suppress_circles
+from .scene import Scene
+from .segments import Segments, connect
+from .sharp import sharpen
+
+SNAP = 0.6  # in FWHMs: a point this near a peak of the light is that peak
+CLOSEST = 0.5  # in FWHMs: closer points are one
+APART, BRIGHTER = (
+    1.2,
+    1.3,
+)  # a segment's own peak is a source too if it is this far from all points, and this much higher
+LEAST, CONTRAST = (
+    2.0,
+    0.15,
+)  # the S/N, and the share of its neighbours' light, that a point needs to have any of its own
+
+
+def deblend_with_prior(
+    data: Any,
+    segmentation_image: SegmentationImage,
+    prior: Any,
+    *,
+    mask: Any = None,
+    wcs: Any = None,
+    n_threads: int | None = None,
+) -> SegmentationImage:
+    """Divide each segment among the sources that a prior puts in it, even where the light has no saddle.
+
+    The footprint stays the same. A segment's brightest source keeps its label, and the others get new
+    labels above the old ones. A place with no light of its own gets no segment.
+
+    Parameters
+    ----------
+    data : array-like, `~astropy.nddata.NDData`, list of those, or `~astro_cgo.Observation`
+        One or more bands.
+    segmentation_image : `~photutils.segmentation.SegmentationImage`
+    prior
+        As for `~astro_cgo.hierarchy.PriorHierarchy`. The peaks of a map and the centres of boxes mark the sources.
+    mask, wcs, n_threads
+        As for a detector.
+
+    Returns
+    -------
+    `~photutils.segmentation.SegmentationImage`
+    """
+    if not isinstance(segmentation_image, SegmentationImage):
+        raise InputTypeError(f"segmentation_image must be a SegmentationImage, not {type(segmentation_image).__name__}")
+    observation, old = observe(data, mask=mask, wcs=wcs), np.pad(segmentation_image.labels, (1, 0)).astype(np.int64)
+    if segmentation_image.shape != observation.shape:
+        raise InputError(f"segmentation_image has shape {segmentation_image.shape}, but data has {observation.shape}")
+    labels = np.searchsorted(old, segmentation_image.data).astype(np.int32)
+    with Threads(n_threads) as threads:
+        added = split_segments(observation, labels, len(old) - 1, prior, threads)
+    table = np.concatenate([old, old[-1] + np.arange(1, len(added.seed) + 1)])
+    return SegmentationImage(table.astype(np.int32 if table[-1] < 2**31 else np.int64)[labels])
+
+
+def split_segments(observation: Observation, labels: NDArray, count: int, prior: Any, threads: Threads) -> Segments:
+    """Divide labels 1 to ``count`` in place. Return the new sources, from ``count`` + 1 on, whose parents they left."""
+    points = np.concatenate([one.points() for one in read_priors(prior, Grid(observation.shape, observation.wcs))])
+    channels, _ = filter_bands(observation, threads)
+    matched, width = channels.matched, labels.shape[1]
+    points = _place(points, whole_islands(labels, count, matched), channels, threads)
+    scene = Scene(channels)
+    found = scene.fit(Nodes(points, channels.grain, LEAST, CONTRAST, 0.0))
+    seeds = nearest_pixels(found.centres, width)
+    host = labels.take(seeds) * (found.fitted & (scene.owners.take(seeds) == np.arange(1, len(seeds) + 1)))
+
+    # The source with the most light keeps each segment, and all its pixels that no other is brightest in.
+    order = np.argsort(-found.flux, kind="stable")
+    host[order[np.unique(host[order], return_index=True)[1]]] = 0
+    new = np.flatnonzero(host)
+    owners = np.where(np.pad(host, (1, 0))[scene.owners] == labels, scene.owners, 0) * (labels > 0)
+    table = np.zeros(len(host) + 1, np.int32)
+    table[new + 1] = count + np.arange(1, len(new) + 1)
+    parts = connect(table[owners], seeds[new], 8)
+    np.copyto(labels, parts, where=parts > 0)
+    return Segments(labels, seeds[new], host[new], found.peak[new])
+
+
+def _place(points: NDArray, whole: Segments, channels: Channels, threads: Threads) -> NDArray:
+    """Return the sources' centres, brightest first: the points, on the light's peaks where those are near."""
+    matched, fwhm, width = channels.matched, FWHM_PER_SIGMA * channels.psf, channels.matched.shape[1]
+    sharp = sharpen(channels, threads)[0]
+    peaks = locate(sharp, find_peaks(sharp, 4.0, threads))
+    distance, nearest = KDTree(points).query(peaks)
+    order = np.argsort(-distance, kind="stable")
+    order = order[distance[order] < max(SNAP * fwhm, 1.5)]
+    points = points.copy()
+    points[nearest[order]] = peaks[order]
+
+    held, height = (image.take(nearest_pixels(points, width)) for image in (whole.labels, matched))
+    highest = np.zeros(len(whole.seed) + 1, np.float32)
+    np.maximum.at(highest, held, height)
+    summits = locate(matched, whole.seed)
+    own = (KDTree(points).query(summits)[0] > APART * fwhm) & (whole.significance > BRIGHTER * highest[1:] + 5)
+    points, height = (
+        np.concatenate([points[held > 0], summits[own]]),
+        np.concatenate([height[held > 0], whole.significance[own]]),
+    )
+    kept = suppress_circles(points, np.zeros(len(points)), height, max(CLOSEST * fwhm, 1.5))
+    return points[kept[np.argsort(-height[kept], kind="stable")]]
