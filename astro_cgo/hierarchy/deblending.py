@@ -24,15 +24,13 @@ from .segments import Segments, connect
 from .sharp import sharpen
 
 SNAP = 0.6  # in FWHMs: a point this near a peak of the light is that peak
+GUARD, LEAST_GUARD = 0.7, 2.6  # in FWHMs and in pixels: a source holds the pixels this near the place given for it
+MARGIN = 1  # in pixels: a point this near the sky may belong to a source outside the segment
 CLOSEST = 0.5  # in FWHMs: closer points are one
-APART, BRIGHTER = (
-    1.2,
-    1.3,
-)  # a segment's own peak is a source too if it is this far from all points, and this much higher
-LEAST, CONTRAST = (
-    2.0,
-    0.15,
-)  # the S/N, and the share of its neighbours' light, that a point needs to have any of its own
+# A segment's own peak is a source too if it is this many FWHMs from all points, and this much higher.
+APART, BRIGHTER = 2.0, 1.3
+# A point needs this S/N of its own, and this share of its neighbours' light.
+LEAST, CONTRAST = 1.5, 0.1
 
 
 def deblend_with_prior(
@@ -80,7 +78,7 @@ def split_segments(observation: Observation, labels: NDArray, count: int, prior:
     points = np.concatenate([one.points() for one in read_priors(prior, Grid(observation.shape, observation.wcs))])
     channels, _ = filter_bands(observation, threads)
     matched, width = channels.matched, labels.shape[1]
-    points = _place(points, whole_islands(labels, count, matched), channels, threads)
+    given, points = _place(points, whole_islands(labels, count, matched), channels, threads)
     scene = Scene(channels)
     found = scene.fit(Nodes(points, channels.grain, LEAST, CONTRAST, 0.0))
     seeds = nearest_pixels(found.centres, width)
@@ -88,8 +86,14 @@ def split_segments(observation: Observation, labels: NDArray, count: int, prior:
 
     # The source with the most light keeps each segment, and all its pixels that no other is brightest in.
     order = np.argsort(-found.flux, kind="stable")
+    fitted = np.flatnonzero(host)
     host[order[np.unique(host[order], return_index=True)[1]]] = 0
-    new = np.flatnonzero(host)
+    _guard(scene.owners, given[fitted], fitted + 1, max(GUARD * FWHM_PER_SIGMA * channels.psf, LEAST_GUARD))
+    seeds = nearest_pixels(given, width)
+    host *= labels.take(seeds) == host
+    for step in (-MARGIN, MARGIN, -MARGIN * width, MARGIN * width):
+        host *= labels.take(seeds + step, mode="clip") > 0
+    new = np.flatnonzero(host * (scene.owners.take(seeds) == np.arange(1, len(seeds) + 1)))
     owners = np.where(np.pad(host, (1, 0))[scene.owners] == labels, scene.owners, 0) * (labels > 0)
     table = np.zeros(len(host) + 1, np.int32)
     table[new + 1] = count + np.arange(1, len(new) + 1)
@@ -98,25 +102,34 @@ def split_segments(observation: Observation, labels: NDArray, count: int, prior:
     return Segments(labels, seeds[new], host[new], found.peak[new])
 
 
-def _place(points: NDArray, whole: Segments, channels: Channels, threads: Threads) -> NDArray:
-    """Return the sources' centres, brightest first: the points, on the light's peaks where those are near."""
+def _place(points: NDArray, whole: Segments, channels: Channels, threads: Threads) -> tuple[NDArray, NDArray]:
+    """Return the sources' places, brightest first: as given, and moved onto the light's peaks where those are near."""
     matched, fwhm, width = channels.matched, FWHM_PER_SIGMA * channels.psf, channels.matched.shape[1]
     sharp = sharpen(channels, threads)[0]
     peaks = locate(sharp, find_peaks(sharp, 4.0, threads))
     distance, nearest = KDTree(points).query(peaks)
     order = np.argsort(-distance, kind="stable")
     order = order[distance[order] < max(SNAP * fwhm, 1.5)]
-    points = points.copy()
+    given, points = points, points.copy()
     points[nearest[order]] = peaks[order]
 
     held, height = (image.take(nearest_pixels(points, width)) for image in (whole.labels, matched))
     highest = np.zeros(len(whole.seed) + 1, np.float32)
     np.maximum.at(highest, held, height)
     summits = locate(matched, whole.seed)
-    own = (KDTree(points).query(summits)[0] > APART * fwhm) & (whole.significance > BRIGHTER * highest[1:] + 5)
+    own = (KDTree(points).query(summits)[0] > APART * max(fwhm, 3)) & (whole.significance > BRIGHTER * highest[1:] + 5)
     points, height = (
         np.concatenate([points[held > 0], summits[own]]),
         np.concatenate([height[held > 0], whole.significance[own]]),
     )
     kept = suppress_circles(points, np.zeros(len(points)), height, max(CLOSEST * fwhm, 1.5))
-    return points[kept[np.argsort(-height[kept], kind="stable")]]
+    kept = kept[np.argsort(-height[kept], kind="stable")]
+    return np.concatenate([given[held > 0], summits[own]])[kept], points[kept]
+
+
+def _guard(owners: NDArray, points: NDArray, labels: NDArray, radius: float) -> None:
+    """Give each label the pixels within ``radius`` of its point, unless another point is nearer."""
+    steps = np.indices((2 * int(radius) + 3,) * 2).reshape(2, -1).T - int(radius) - 1
+    places = (np.rint(points)[:, None] + steps).reshape(-1, 2).clip(0, np.array(owners.shape[::-1]) - 1)
+    distance, nearest = KDTree(points).query(places, distance_upper_bound=radius)
+    np.put(owners, nearest_pixels(places[distance < np.inf], owners.shape[1]), labels[nearest[distance < np.inf]])
