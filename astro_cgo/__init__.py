@@ -42,7 +42,7 @@ _HOMES = {
     "deblend_with_prior": "hierarchy.deblending",
     "read": "io.reader",
 }
-_MODULES = ("errors", "evaluate", "hierarchy", "simulate")
+_MODULES = ("errors", "evaluate", "hierarchy", "simulate", "survey", "training")
 
 
 def __getattr__(name: str) -> Any:
@@ -54,4 +54,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_MODULES, "__version__"])
+    return sorted([*__all__, "__version__"])

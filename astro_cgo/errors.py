@@ -32,6 +32,10 @@ class DeviceError(AstroCGOError, RuntimeError):
     """The device that was asked for cannot be used."""
 
 
+class WorkerError(AstroCGOError, RuntimeError):
+    """A task cannot be finished on any worker."""
+
+
 @contextmanager
 def needing(extra: str, what: str) -> Iterator[None]:
     """Turn a failed import of an optional dependency into an error that names the extra to install."""

@@ -30,12 +30,16 @@ def _wavelength(name: str) -> float | None:
     return WAVELENGTHS.get(word)
 
 
-def composite(measurements: Measurements, binning: int) -> NDArray:
+def _blue_to_red(measurements: Measurements) -> list[NDArray]:
+    bands = [one.band for one in measurements.bands if one.calibration is not None]
+    if all(_wavelength(band.name) for band in bands):
+        bands.sort(key=lambda band: _wavelength(band.name) or 0)
+    return [band.data for band in bands] or [measurements.detection]
+
+
+def composite(bands: list[NDArray], binning: int) -> NDArray:
     """Return an RGB picture: the hue comes from the bands, and the brightness from their sum (Lupton et al. 2004)."""
-    bands = [one for one in measurements.bands if one.calibration is not None]
-    if all(_wavelength(one.band.name) for one in bands):
-        bands.sort(key=lambda one: _wavelength(one.band.name) or 0)
-    planes = [_in_sigmas(data, binning) for data in [one.band.data for one in bands] or [measurements.detection]]
+    planes = [_in_sigmas(data, binning) for data in bands]
     light = sum(planes) / len(planes) ** 0.5
     top = max(quantile(thin(light.ravel(), 1 << 16), 0.9995), 30)
     brightness = np.arcsinh((light.clip(BLACK) - BLACK) / SOFTENING) / np.float32(np.arcsinh(top / SOFTENING))
@@ -68,7 +72,7 @@ def picture(measurements: Measurements, *, outlines: bool) -> tuple[NDArray, flo
     if labels.size == 0:
         raise ValueError("an image with no pixels cannot be drawn")
     binning, zoom = -(-max(labels.shape) // SIDE), max(SIDE // max(labels.shape), 1)
-    rgb = composite(measurements, binning).repeat(zoom, 0).repeat(zoom, 1)
+    rgb = composite(_blue_to_red(measurements), binning).repeat(zoom, 0).repeat(zoom, 1)
     if outlines:
         labels = labels[::binning, ::binning].repeat(zoom, 0).repeat(zoom, 1)
         padded = np.pad(labels, 1, mode="edge")
@@ -85,34 +89,58 @@ def draw(measurements: Measurements, ax: Any = None, *, outlines: bool = True) -
     if ax is None:
         from matplotlib import pyplot
 
-        ax = _add_axes(pyplot.figure(figsize=(8, 8)), measurements)
-    rgb, scale = picture(measurements, outlines=outlines)
-    height, width = measurements.detection.shape
-    ax.imshow(rgb, origin="lower", extent=(-0.5, rgb.shape[1] * scale - 0.5, -0.5, rgb.shape[0] * scale - 0.5))
-    ax.set(xlim=(-0.5, width - 0.5), ylim=(-0.5, height - 0.5))
+        ax = _add_axes(
+            pyplot.figure(figsize=(8, 8)), measurements.detection.shape, measurements.wcs, _title(measurements)
+        )
+    _show(ax, *picture(measurements, outlines=outlines), measurements.detection.shape)
     return ax
 
 
-def _add_axes(figure: Figure, measurements: Measurements) -> Any:
+def _show(ax: Any, rgb: NDArray, scale: float, shape: tuple[int, ...]) -> None:
+    height, width = shape
+    ax.imshow(rgb, origin="lower", extent=(-0.5, rgb.shape[1] * scale - 0.5, -0.5, rgb.shape[0] * scale - 0.5))
+    ax.set(xlim=(-0.5, width - 0.5), ylim=(-0.5, height - 0.5))
+
+
+def _title(measurements: Measurements) -> str:
+    names = f" in {', '.join(measurements.names)}" if all(measurements.names) else ""
+    return f"{len(measurements.segments.seed)} sources{names}"
+
+
+def _add_axes(figure: Figure, size: tuple[int, ...], wcs: Any, title: str) -> Any:
     """Size the figure to the image, and give it axes with room for their labels."""
-    shape = np.array(measurements.detection.shape)
+    shape = np.array(size)
     height, width = np.maximum(shape / shape.max(), 0.2) * (figure.get_figwidth() - 1.45)
     figure.set_size_inches(width + 1.45, height + 1.1)
     box = (1.2 / (width + 1.45), 0.65 / (height + 1.1), width / (width + 1.45), height / (height + 1.1))
-    ax = figure.add_axes(box, projection=measurements.wcs)
-    if measurements.wcs is None:
+    ax = figure.add_axes(box, projection=wcs)
+    if wcs is None:
         ax.set(xlabel="x (pixels)", ylabel="y (pixels)")
     else:
-        for axis, kind in zip(ax.coords, measurements.wcs.world_axis_physical_types, strict=True):
+        for axis, kind in zip(ax.coords, wcs.world_axis_physical_types, strict=True):
             axis.set_axislabel(AXIS_NAMES.get(kind, kind))
             axis.set_ticklabel(size=9, exclude_overlapping=True)
-    names = f" in {', '.join(measurements.names)}" if all(measurements.names) else ""
-    ax.set_title(f"{len(measurements.segments.seed)} sources{names}"[:90], parse_math=False, y=1.0)
+    ax.set_title(title[:90], parse_math=False, y=1.0)
     return ax
 
 
 def save_preview(measurements: Measurements, path: Path) -> None:
     """Write the picture as a PNG file, without pyplot."""
+    _save(
+        *picture(measurements, outlines=True),
+        measurements.detection.shape,
+        measurements.wcs,
+        _title(measurements),
+        path,
+    )
+
+
+def save_overview(binned: NDArray, binning: int, shape: tuple[int, ...], wcs: Any, title: str, path: Path) -> None:
+    """Write a picture of a mosaic, from its binned detection image."""
+    _save(composite([binned], 1), binning, shape, wcs, title, path)
+
+
+def _save(rgb: NDArray, scale: float, shape: tuple[int, ...], wcs: Any, title: str, path: Path) -> None:
     figure = Figure(figsize=(SIDE / DPI + 1.45, 1), dpi=DPI)
-    draw(measurements, _add_axes(figure, measurements))
+    _show(_add_axes(figure, shape, wcs, title), rgb, scale, shape)
     figure.savefig(path, format="png", dpi=DPI, pil_kwargs={"compress_level": 1})

@@ -51,6 +51,14 @@ class Result:
         return SegmentationImage(self._measurements.segments.labels.copy())
 
     @property
+    def segments(self) -> Segments:
+        """What detection knows of the sources; it must not be changed.
+
+        :meta private:
+        """
+        return self._measurements.segments
+
+    @property
     def catalog(self) -> SourceCatalog | None:
         """The catalogue of the detection image, or None if nothing was found."""
         return self._measurements.catalog

@@ -180,5 +180,5 @@ def test_paste_gives_each_pixel_to_the_highest_mask():
     masks.paste(
         stack, windows, np.array([15 * 28 + 12, 17 * 28 + 22]), 0.3, -1, np.full(y.shape, -1, np.float32), owners, under
     )
-    assert_array_equal(owners, np.argmax([0 * y, *drawn], axis=0))
+    assert_array_equal(owners.clip(0), np.argmax([0 * y, *drawn], axis=0))
     assert under.tolist() == [0, int(drawn[0][17, 22] > 0)]

@@ -39,8 +39,8 @@ def paste(const float[:, :, ::1] masks, const double[:, ::1] windows, const Py_s
     Mask i spans window i (x and y of its centre, half-width, half-height) and claims pixels as i + 1.
     It is raised, if need be, to win wherever it is within ``core`` of its value at its seed pixel,
     which no later mask can take. ``under`` gets the seed's earlier owner, or -1 for a mask that is
-    left out because its seed was another's. ``highest`` starts at ``fringe``, which is negative, and
-    stays there where no mask passes that.
+    left out because its seed was another's. ``highest`` starts at ``fringe``, which is negative; a
+    pixel whose highest mask lies between that and 0 gets minus that mask's number.
     """
     cdef Py_ssize_t height = owners.shape[0], width = owners.shape[1], side = masks.shape[1], i, k, x, y, x0, x1, row
     cdef float[::1] line = np.zeros(side + 1, np.float32)
@@ -52,7 +52,7 @@ def paste(const float[:, :, ::1] masks, const double[:, ::1] windows, const Py_s
             if highest[y, x] == INFINITY:
                 under[i] = -1
                 continue
-            under[i] = owners[y, x]
+            under[i] = max(owners[y, x], 0)
             step_x, step_y = (side - 1) / (2 * windows[i, 2]), (side - 1) / (2 * windows[i, 3])
             left, top = windows[i, 0] - windows[i, 2], windows[i, 1] - windows[i, 3]
             peak = masks[i, <Py_ssize_t>min(max((y - top) * step_y + 0.5, 0), side - 1),
@@ -76,6 +76,6 @@ def paste(const float[:, :, ::1] masks, const double[:, ::1] windows, const Py_s
                     if value > 0 and value + lift > highest[y, x]:
                         highest[y, x], owners[y, x] = value + lift, i + 1
                     elif value <= 0 and value > highest[y, x]:
-                        highest[y, x] = value
+                        highest[y, x], owners[y, x] = value, -1 - i
             y, x = seeds[i] // width, seeds[i] % width
             highest[y, x], owners[y, x] = INFINITY, i + 1

@@ -22,7 +22,7 @@ class Prepared:
 
     @property
     def fwhm(self) -> float:
-        return DEFAULT_FWHM if self.calibration is None else self.calibration.fwhm
+        return self.band.fwhm or DEFAULT_FWHM if self.calibration is None else self.calibration.fwhm
 
     @property
     def gain(self) -> float | None:

@@ -24,7 +24,7 @@ APERTURE_RADIUS = 1.5  # by default, in FWHMs of the widest PSF
 
 def choose_apertures(bands: list[Prepared], radius: float | None) -> dict[str, float]:
     """Return the radius of the circular apertures and the sigma of the PSF-matched ones, in pixels."""
-    fwhm = max([band.fwhm for band in bands if band.calibration is not None] or [bands[0].fwhm])
+    fwhm = max([band.fwhm for band in bands if band.calibration is not None or band.band.fwhm] or [bands[0].fwhm])
     return {
         "aperture_radius": radius or round(APERTURE_RADIUS * fwhm, 1),
         "matched_sigma": round(MATCHED_WIDTH * fwhm / FWHM_PER_SIGMA, 2),

@@ -1,7 +1,9 @@
 """What each command does."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +11,19 @@ from tqdm import tqdm
 
 import astro_cgo
 
-from ..errors import InputError, OutputError
+from ..errors import InputError, OutputError, TooLargeError
 from ..io.files import split_selector
+from ..io.reader import read_request
+from ..io.request import Request
 from ..io.staging import check_writable
+from ..io.store import stored_notes
 from ..io.tables import read_table_or_image
 from .parser import DETECTORS
 
 if TYPE_CHECKING:
     from ..result import Result
 
+ONE_TILE, VERY_LARGE = 4096, 10_000**2  # a side that needs no workers, and the pixels that get them unasked
 INPUTS = ("error", "variance", "weight", "mask")
 OUTPUTS = ("segmentation.fits", "catalog.fits", "sky.fits", "noise.fits", "detection.fits")
 
@@ -46,18 +52,74 @@ class _Report:
 
 def detect(options: Namespace) -> None:
     _check_output(options)
-    detector, report = _make_detector(options), _Report(options, "reading")
-    prior = None if options.prior is None else _read_prior(Path(options.prior))
-    observation = _read(options, grid=options.grid, n_threads=options.threads)
+    detector, request = _make_detector(options), _request(options, options.grid)
+    if _needs_tiles(request, options):
+        _detect_mosaic(detector, request, options)
+        return
+    report, prior = _Report(options, "reading"), None if options.prior is None else _read_prior(Path(options.prior))
+    observation = read_request(request, options.threads)
     report.step("detecting", observation.notes)
     result = detector.detect(observation, aperture_radius=options.aperture)
     _write(result if prior is None else result.deblend(prior), options, report)
 
 
+def _needs_tiles(request: Request, options: Namespace) -> bool:
+    """Tile what is larger than a tile if workers were asked for; else what is very large, or does not fit in memory."""
+    if request.is_zarr:
+        return True
+    asked = any(value is not None for value in (options.workers, options.scheduler, options.tile))
+    possible = find_spec("distributed") and not (options.prior or {"ldac", "sextractor"} & set(options.format))
+    if not asked and (not possible or any(path.suffix in (".gz", ".bz2", ".zip") for path in request.paths)):
+        return False
+    with request.open() as plan:
+        shape = plan.grid.shape if plan.grid else plan.largest.shape[-2:]
+        try:
+            plan.check_size()
+        except TooLargeError:
+            return True
+    return max(shape) > (options.tile or ONE_TILE) if asked else shape[0] * shape[1] > VERY_LARGE
+
+
+def _detect_mosaic(detector: Any, request: Request, options: Namespace) -> None:
+    from .. import survey
+
+    if options.prior:
+        raise InputError("--prior needs the whole image in memory: leave out --workers, --scheduler and --tile")
+    given = {name: value for name, value in (vars(request) | {"tile": options.tile}).items() if value is not None}
+    with survey.cluster(options.workers, options.scheduler):
+        count = survey.detect_mosaic(detector, given.pop("files"), options.output, **_survey_options(options), **given)
+    if not options.quiet:
+        print(*stored_notes(Path(options.output)), f"{count} sources; wrote {options.output}", sep="\n")
+
+
+def batch(options: Namespace) -> None:
+    from .. import survey
+
+    detector = _make_detector(options)
+    with survey.cluster(options.workers, options.scheduler):
+        report = survey.detect_batch(detector, options.manifest, options.output, **_survey_options(options))
+    failed = report[report["status"] == "failed"]
+    for row in failed:
+        print(f"{row['name']}: {row['message']}", file=sys.stderr)
+    if not options.quiet:
+        print(f"{len(report) - len(failed)} fields, {report['sources'].sum()} sources; wrote {options.output}")
+    if len(failed):
+        raise InputError(f"{len(failed)} of {len(report)} fields failed: see {Path(options.output, 'report.ecsv')}")
+
+
+def _survey_options(options: Namespace) -> dict[str, Any]:
+    return _output_options(options) | {"aperture_radius": options.aperture, "progress": not options.quiet}
+
+
+def _output_options(options: Namespace) -> dict[str, Any]:
+    given = {"formats": options.format, "check_images": options.check_images, "preview": not options.no_preview}
+    return given | {"overwrite": options.overwrite}
+
+
 def measure(options: Namespace) -> None:
     _check_output(options)
     report, saved = _Report(options, "reading"), astro_cgo.Result.read(options.result)
-    observation = _read(options, grid=saved.grid)
+    observation = read_request(_request(options, saved.grid))
     report.step("calibrating", saved.notes + list(observation.notes))
     _write(saved.measure(observation), options, report)
 
@@ -94,10 +156,10 @@ def _make_detector(options: Namespace) -> Any:
     return kind(**{name: value for name, value in settings.items() if value is not None})
 
 
-def _read(options: Namespace, **more: Any) -> Any:
+def _request(options: Namespace, grid: Any) -> Request:
     given = {name: getattr(options, name) for name in (*INPUTS, "bad_bits", "zero_point")}
     bands = options.bands and [name for text in options.bands for name in text.split(",")]
-    return astro_cgo.read(options.files, bands=bands, **given, **more)
+    return Request(options.files, bands=bands, grid=grid, **given)
 
 
 def _read_prior(path: Path) -> Any:
@@ -120,12 +182,6 @@ def _write(result: "Result", options: Namespace, report: _Report) -> None:
     report.step("measuring", result.notes)
     result.to_table()
     report.step("writing", result.notes)
-    paths = result.write(
-        options.output,
-        formats=options.format,
-        check_images=options.check_images,
-        preview=not options.no_preview,
-        overwrite=options.overwrite,
-    )
+    paths = result.write(options.output, **_output_options(options))
     report.close()
     report.say([f"{len(result)} sources; wrote {', '.join(paths)}"])

@@ -25,6 +25,13 @@ def make_parser() -> argparse.ArgumentParser:
     detect.add_argument("--prior", metavar="FILE", help="deblend by a table of positions, a map, or a saved result")
     _add_detection(detect)
     _add_outputs(detect)
+    _add_cluster(detect).add_argument("--tile", type=int, metavar="PIXELS", help="the side of a tile (default: 2560)")
+
+    batch = add("batch", "search each field of a table, and write a folder for each")
+    batch.add_argument("manifest", metavar="MANIFEST", help="a CSV file with the columns name and files")
+    _add_detection(batch)
+    _add_outputs(batch)
+    _add_cluster(batch)
 
     measure = add("measure", "measure new bands in the segments and apertures of a saved result")
     measure.add_argument("result", metavar="RESULT", help="a folder that detect wrote")
@@ -39,6 +46,13 @@ def make_parser() -> argparse.ArgumentParser:
 
     _add_training(add("train", "train the network detectors' model; the same command resumes a run"))
     return parser
+
+
+def _add_cluster(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("Dask", "After an interruption the same command goes on from the finished work.")
+    group.add_argument("--workers", type=int, metavar="N", help="start this many local workers")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="use an existing cluster, which sees the same files")
+    return group
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:

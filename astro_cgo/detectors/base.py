@@ -1,5 +1,6 @@
 """The interface that all detectors share."""
 
+import copy
 import inspect
 import warnings
 from abc import ABC, abstractmethod
@@ -20,6 +21,7 @@ from ..image.observation import numbers_per_band, observe
 from ..result import Result
 from . import arguments
 from .run import DEFAULT_CONTRAST, DEFAULT_PIXELS, Job, label, run
+from .tiling import detect_in_tiles, wants_tiles
 
 
 class Detector(ABC):
@@ -43,7 +45,9 @@ class Detector(ABC):
     contrast : float, optional
         The least share of the light of a group of touching sources that one needs to keep its own
         label. The default is 0.001 with a threshold, and 0 without.
-    n_levels, contrast_method, mode, relabel, n_processes, progress_bar
+    progress_bar : bool
+        Whether work on Dask shows its progress in a terminal.
+    n_levels, contrast_method, mode, relabel, n_processes
         These have no effect: every level is tested, labels always run from 1, and work is threaded.
     """
 
@@ -96,8 +100,9 @@ class Detector(ABC):
     def _segment(self, channels: Channels, connectivity: int, threads: Threads) -> Segments:
         """Find the sources in the filtered bands."""
 
-    def _settings(self) -> dict[str, Any]:
-        """Return what decides the result, in types that JSON holds."""
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What decides the result, in types that JSON holds."""
         names = ("alpha", "fwhm", "connectivity", "deblend", "contrast")
         n_pixels = None if self.n_pixels is None else list(self.n_pixels)
         return {"detector": type(self).__name__, "n_pixels": n_pixels} | {name: getattr(self, name) for name in names}
@@ -184,9 +189,17 @@ class Detector(ABC):
         """
         if aperture_radius is not None:
             aperture_radius = arguments.number_within("aperture_radius", aperture_radius, 0.1, 500)
-        observation = observe(
-            data, error=error, mask=mask, background=background, wcs=wcs, bands=bands, zero_point=zero_point
-        )
+        given = {
+            "error": error,
+            "mask": mask,
+            "background": background,
+            "wcs": wcs,
+            "bands": bands,
+            "zero_point": zero_point,
+        }
+        if threshold is None and wants_tiles(data):
+            return detect_in_tiles(self, data, aperture_radius=aperture_radius, **given)
+        observation = observe(data, **given)
         job = self._job(observation, threshold, mask, self.n_pixels, self.connectivity)
         with Threads(self.n_threads, observation.bands[0].data.size) as threads:
             found = run(observation, job, threads)
@@ -196,15 +209,21 @@ class Detector(ABC):
         measurements = Measurements(
             found.segments, detection, prepared, observation.wcs, apertures, combined, self.n_threads
         )
-        return Result(measurements, self._settings() | {"thresholded": threshold is not None}, notes)
+        return Result(measurements, self.settings | {"thresholded": threshold is not None}, notes)
 
     def _label(
         self, data: Any, threshold: Any, mask: Any, n_pixels: tuple[int, int] | None, connectivity: int
     ) -> SegmentationImage | None:
-        observation = observe(data, mask=mask)
-        job = self._job(observation, threshold, mask, n_pixels, connectivity)
-        with Threads(self.n_threads, observation.bands[0].data.size) as threads:
-            labels, count = label(observation, job, threads)
+        if threshold is None and wants_tiles(data):
+            detector = copy.copy(self)
+            detector.n_pixels, detector.connectivity = n_pixels, connectivity
+            result = detect_in_tiles(detector, data, mask=mask)
+            labels, count = result.segments.labels, len(result)
+        else:
+            observation = observe(data, mask=mask)
+            job = self._job(observation, threshold, mask, n_pixels, connectivity)
+            with Threads(self.n_threads, observation.bands[0].data.size) as threads:
+                labels, count = label(observation, job, threads)
         if not count:
             advice = "a larger alpha" if threshold is None else "a lower threshold or n_pixels"
             warnings.warn(f"No sources were found. Try {advice}.", NoDetectionsWarning, stacklevel=3)

@@ -39,8 +39,9 @@ class CGODetector(Detector):
             raise InputError(f"graph={graph!r} is unknown: choose 'chains' or 'exact'")
         self.graph = graph
 
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"graph": self.graph}
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"graph": self.graph}
 
     def _job(self, observation: Observation, *arguments: Any) -> Job:
         if self.graph == "exact":

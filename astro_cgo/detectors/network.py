@@ -54,10 +54,11 @@ class NetworkDetector(Detector):
             self._content, str(self.model or "the shipped model"), self.device, self.n_threads or all_cores()
         )
 
-    def _settings(self) -> dict[str, Any]:
+    @property
+    def settings(self) -> dict[str, Any]:
         model = self._open()
         name = "shipped" if self.model is None else os.path.basename(self.model)
-        return super()._settings() | {"model": name, "digest": model.digest, "provider": model.provider}
+        return super().settings | {"model": name, "digest": model.digest, "provider": model.provider}
 
     def _segment(self, channels: Channels, connectivity: int, threads: Threads) -> Segments:
         model, inputs = self._open(), make_inputs(channels, threads)

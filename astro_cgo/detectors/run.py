@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from .._threads import Threads
 from ..hierarchy.channels import Channels, make_channels
-from ..hierarchy.footprints import divide, find_islands, join_across, whole_islands
+from ..hierarchy.footprints import divide, find_islands, whole_islands
+from ..hierarchy.saturation import join_pieces
 from ..hierarchy.segments import Segments
 from ..image.band import Observation, union
 from ..image.calibration import Calibration, calibrate, missing_everywhere
@@ -57,8 +58,8 @@ def run(observation: Observation, job: Job, threads: Threads) -> Run:
         channels = make_channels(image, job.alpha, threads, smoothed=footprint is not None, coadd=job.coadd)
         found, light = job.segment(channels, job.connectivity, threads), channels.matched
         bands, weights = image.bands, channels.weights
-    if (unknown := union(*(mask for band in bands for mask in (band.missing, band.saturated)))) is not None:
-        found = join_across(found, unknown)
+        if (unknown := union(*(mask for band in bands for mask in (band.missing, band.saturated)))) is not None:
+            found = join_pieces(found, unknown, channels)
 
     if footprint is not None or job.contrast or max(job.n_pixels) > 1:
         footprint = found.labels > 0 if footprint is None else footprint

@@ -34,6 +34,8 @@ class Channels:
         Each filtered band, and its noise.
     weights : ndarray
         For each band and block, its weight in the typical colour; the squares add up to 1.
+    colour : ndarray
+        That colour, as a unit vector of S/N at the bands' typical depths.
     level : float
         The S/N in ``matched`` at which a peak is significant.
     roughness : float
@@ -51,6 +53,7 @@ class Channels:
     bands: list[NDArray]
     band_noise: NDArray
     weights: NDArray
+    colour: NDArray
     level: float
     roughness: float
     psf: float
@@ -91,7 +94,7 @@ def make_channels(
     measured = [_scatter(band.take(image.sample[good])) for band, good in zip(bands, image.sampled, strict=True)]
     noise = np.maximum(measured, white)
 
-    colour = _typical_colour(bands, noise, image.bright)
+    colour = _typical_colour(bands, noise, image.bright) if image.colour is None else image.colour
     weights = image.depth * colour[:, None, None].astype(np.float32)
     weights /= np.maximum(np.sqrt((weights**2).sum(0)), 1e-9)
     sample = image.sample[image.sampled.any(0)]
@@ -117,7 +120,9 @@ def make_channels(
     threads.strips(combine, matched.shape)
     pixel_noise = 1 / float((colour**2 * noise).sum())
     total = _add_up(unfiltered, weights / (noise * pixel_noise)[:, None, None], threads) if coadd else None
-    return Channels(matched, sample, bands, noise, weights, level, roughness, mean_psf, mean_blur, pixel_noise, total)
+    return Channels(
+        matched, sample, bands, noise, weights, colour, level, roughness, mean_psf, mean_blur, pixel_noise, total
+    )
 
 
 def filter_bands(observation: Observation, threads: Threads) -> tuple[Channels, NDArray | None]:

@@ -1,14 +1,10 @@
-"""Fit a detector's segments to what the caller fixes: a footprint, a least area, a least contrast, bad pixels."""
+"""Fit a detector's segments to what the caller fixes: a footprint, a least area, a least contrast."""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from .._threads import Threads
 from .segments import Segments, connect, label_islands, relabel, spread
-
-# The pieces of a star have this S/N, lie within this many pixels, and have this share of unknown pixels between them.
-PIECE_SNR, PIECE_REACH, PIECE_SHARE = 100.0, 150.0, 0.7
 
 
 def find_islands(footprint: NDArray, n_pixels: int, connectivity: int, threads: Threads) -> tuple[NDArray, int]:
@@ -68,22 +64,3 @@ def divide(
     if not kept.all():
         spread(parts.labels, footprint, connectivity)
     return parts
-
-
-def join_across(found: Segments, unknown: NDArray) -> Segments:
-    """Join the pieces of a saturated star: bright sources with next to nothing but ``unknown`` pixels between them."""
-    width, around = unknown.shape[1], np.array([-3, 0, 3])
-    beside = found.seed[:, None] + (around[:, None] * width + around).ravel()
-    rows = np.flatnonzero((found.significance > PIECE_SNR) & unknown.take(beside, mode="clip").any(1))
-    places = np.column_stack(np.divmod(found.seed[rows], width))
-    pairs = KDTree(places).query_pairs(PIECE_REACH, output_type="ndarray")
-    y, x = np.rint(np.linspace(places[pairs[:, 0]], places[pairs[:, 1]], 18)[1:-1]).astype(int).T
-    one, other = rows[pairs].T
-    held = found.labels[y, x] - 1
-    joined = (unknown[y, x].mean(1) > PIECE_SHARE) & ((held == one[:, None]) | (held == other[:, None])).all(1)
-    if not joined.any():
-        return found
-    one, other = np.where(found.significance[one] > found.significance[other], (one, other), (other, one))[:, joined]
-    into = np.zeros(len(found.seed), np.int32)
-    into[other] = one + 1
-    return found.merge(into)

@@ -86,12 +86,12 @@ def spread(labels: NDArray, allowed: NDArray, connectivity: int) -> None:
 
 
 def finish(
-    owners: NDArray, table: NDArray, seeds: NDArray, more: NDArray, connectivity: int, threads: Threads
+    owners: NDArray, table: NDArray, seeds: NDArray, more: NDArray | None, connectivity: int, threads: Threads
 ) -> NDArray:
     """Make connected segments of table[owners], which is used up, and grow them over the pixels of ``more``."""
     relabel(owners, table, threads)
     labels = connect(owners, seeds, connectivity)
-    spread(labels, (owners > 0) | more, connectivity)
+    spread(labels, owners > 0 if more is None else (owners > 0) | more, connectivity)
     return labels
 
 

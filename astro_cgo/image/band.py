@@ -29,8 +29,9 @@ class Band:
         The magnitude of a source whose pixels add up to 1.
     gain : float or None
         Electrons per unit of ``data``.
-    fwhm : float or None
-        The PSF's width in pixels, if it was measured before the band was resampled.
+    fwhm, colour : float or None
+        The PSF's width in pixels, and the typical source's S/N relative to the other bands', if they
+        were measured beforehand: before resampling, or over a whole mosaic.
     header : `~astropy.io.fits.Header`
         The header that the band came with.
     """
@@ -47,6 +48,7 @@ class Band:
     zero_point: float | None = None
     gain: float | None = None
     fwhm: float | None = None
+    colour: float | None = None
     header: Header = field(default_factory=Header)
 
     def __repr__(self) -> str:
@@ -78,6 +80,10 @@ class Observation:
     def names(self) -> list[str]:
         """The names of the bands."""
         return [band.name for band in self.bands]
+
+
+class Section(Observation):
+    """A part of a mosaic, which is not to be cut up again."""
 
 
 def union(*masks: NDArray | None) -> NDArray | None:

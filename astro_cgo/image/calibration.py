@@ -90,6 +90,8 @@ class Calibrated:
         For each band, which of those have data.
     bright : ndarray
         The (row, column) of blocks that hold bright sources.
+    colour : ndarray or None
+        The typical colour, if the bands came with it.
     """
 
     pixels: list[NDArray]
@@ -98,6 +100,7 @@ class Calibrated:
     sample: NDArray
     sampled: NDArray
     bright: NDArray
+    colour: NDArray | None
 
 
 def calibrate(
@@ -152,6 +155,7 @@ def calibrate(
         return found, depth, sampled
 
     bands, depth, sampled = zip(*threads.map(finish, zip(loaded, skies, strict=True)), strict=True)
+    colour = [observation.bands[index].colour for index in loaded]
     widths = psf.complete([band.fwhm for band in bands])
     return Calibrated(
         [band.pixels for band in loaded.values()],
@@ -160,6 +164,7 @@ def calibrate(
         sample,
         np.array(sampled),
         bright,
+        None if None in colour else np.array(colour) / np.linalg.norm(np.array(colour)),
     )
 
 

@@ -13,7 +13,7 @@ SCALE = 2.0  # of the smooth pattern, in cells
 STEP = 0.9  # a departure from it is a step if it passes this share of the scatter between blocks
 CORRELATED = 0.06  # a lower correlation of neighbours may be chance, or faint sources
 SHOT_LIGHT = 1.5  # in sigmas: fainter light adds next to nothing to a given error
-SAMPLES = 16384  # how many pixels of empty sky the noise is measured on
+SAMPLES, SAMPLE_STEP = 16384, 64  # the noise is measured on this many pixels of empty sky, or one in so many
 
 
 def noise_pattern(variance: NDArray, usable: NDArray, least: float) -> NDArray:
@@ -66,7 +66,7 @@ def rough_pattern(variance: NDArray, least: float) -> NDArray:
 def sample_sky(empty: NDArray, shape: tuple[int, ...]) -> NDArray:
     """Return the flat indices of pixels spread over the empty blocks, away from the image's edges."""
     rows, columns = np.nonzero(empty)
-    index = np.arange(min(SAMPLES, len(rows) * BLOCK**2))
+    index = np.arange(min(max(SAMPLES, shape[0] * shape[1] // SAMPLE_STEP), len(rows) * BLOCK**2))
     block, place = index * len(rows) // len(index), index * 27 % BLOCK**2
     y, x = rows[block] * BLOCK + place // BLOCK, columns[block] * BLOCK + place % BLOCK
     edge = min(3, (min(shape) - 1) // 4)

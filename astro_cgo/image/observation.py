@@ -27,10 +27,12 @@ def observe(
     zero_point: Any = None,
     grid: Grid | None = None,
     taken: Sequence[str] = (),
+    partial: bool = False,
 ) -> Observation:
     """Validate the arguments of a detector's call, and put the bands on one grid, which may be given.
 
-    Bands with no names are numbered on from those ``taken``.
+    Bands with no names are numbered on from those ``taken``. A ``partial`` grid is a section of a
+    mosaic, which a band may miss.
     """
     planes = _split(data)
     count, shape = len(planes), max((plane.data.shape for plane in planes), key=np.prod)
@@ -58,7 +60,7 @@ def observe(
         if sky is not None:
             changes["background"] = _in_unit("background", sky, band.unit)
         result.append(replace(band, **{key: value for key, value in changes.items() if value is not None}))
-    return register(result, grid, data.notes if isinstance(data, Observation) else ())
+    return register(result, grid, data.notes if isinstance(data, Observation) else (), partial=partial)
 
 
 def numbers_per_band(name: str, value: Any, count: int) -> list[Any]:

@@ -10,14 +10,14 @@ from .robust import quantile
 DEFAULT_FWHM = 3.0  # where no source is bright enough to measure
 DOUBTFUL_FWHM = 5.0  # the most that is believed of one or two sources, which may be galaxies
 NARROWEST, WIDEST = 0.5, 7.0  # sigmas, in pixels; anything narrower is a hot pixel or a cosmic ray
-MOST_SOURCES = 400
+MOST_SOURCES, BLOCKS_A_SOURCE = 400, 128  # at most this many are measured, or in a large image one in so many blocks
 WINGS = 1.06  # how much wider than a real PSF's core the Gaussian that fits it is
 
 
 def bright_blocks(snr: NDArray) -> NDArray:
     """Return the (row, column) of blocks at the peaks of bright sources, spread evenly over the image."""
     peaks = np.argwhere((snr > 5) & (snr >= dilate(snr)))
-    return np.ascontiguousarray(peaks[:: len(peaks) // MOST_SOURCES + 1])
+    return np.ascontiguousarray(peaks[:: len(peaks) // max(MOST_SOURCES, snr.size // BLOCKS_A_SOURCE) + 1])
 
 
 def measure_fwhm(band: NDArray, blocks: NDArray) -> tuple[float, NDArray, NDArray]:

@@ -42,10 +42,12 @@ def pixel_area(grid: Grid) -> float:
     return float(np.linalg.norm(np.cross(right - centre, above - centre)))
 
 
-def register(bands: Sequence[Band], grid: Grid | None = None, notes: Sequence[str] = ()) -> Observation:
+def register(
+    bands: Sequence[Band], grid: Grid | None = None, notes: Sequence[str] = (), *, partial: bool = False
+) -> Observation:
     """Put the bands on ``grid``, by default the finest of theirs. A band with no WCS must have its shape."""
     grids = [Grid(band.data.shape, band.wcs) for band in bands]
-    grid = grid or _finest(grids)
+    grid = grid or finest(grids)
     apart = []
     for index, (band, own) in enumerate(zip(bands, grids, strict=True)):
         if own.wcs is None or grid.wcs is None or own.wcs is grid.wcs:
@@ -54,7 +56,7 @@ def register(bands: Sequence[Band], grid: Grid | None = None, notes: Sequence[st
                     f"the bands have different shapes, {grid.shape} and {own.shape} (band {band.name!r}), and no WCS "
                     "to register them by: put them on one pixel grid first"
                 )
-        elif own.shape != grid.shape or not _aligned(own, grid):
+        elif own.shape != grid.shape or not aligned(own, grid):
             apart.append(index)
 
     result, notes, reference = list(bands), list(notes), grid.sources
@@ -74,12 +76,12 @@ def register(bands: Sequence[Band], grid: Grid | None = None, notes: Sequence[st
                 note += "; its sources show its WCS to be off by ({:.1f}, {:.1f}) pixels, so they set its place".format(
                     *(shift * scale)
                 )
-        result[index] = _resample(band, found, target)
+        result[index] = _resample(band, found, target, partial)
         notes.append(note)
     return Observation(tuple(replace(band, wcs=grid.wcs) for band in result), grid.wcs, tuple(notes))
 
 
-def _finest(grids: list[Grid]) -> Grid:
+def finest(grids: list[Grid]) -> Grid:
     """Return the first of the grids with the smallest pixels."""
     located = [grid for grid in grids if grid.wcs is not None] or grids
     if all(grid.wcs is located[0].wcs for grid in located):
@@ -93,14 +95,14 @@ def _calibrate(band: Band) -> Calibration | None:
     return None if calibrated is None else calibrated.bands[0]
 
 
-def _aligned(one: Grid, other: Grid) -> bool:
+def aligned(one: Grid, other: Grid) -> bool:
     """Compare on the sky, since a distorted WCS may not invert precisely."""
     y, x = np.meshgrid(*(np.linspace(0, size - 1, 5) for size in one.shape))
     apart = one.wcs.pixel_to_world(x, y).separation(other.wcs.pixel_to_world(x, y)).radian
     return bool(np.isfinite(apart).any() and np.nanmax(apart) < ALIGNED * pixel_area(one) ** 0.5)
 
 
-def _resample(band: Band, found: Calibration | None, grid: Grid) -> Band:
+def _resample(band: Band, found: Calibration | None, grid: Grid, partial: bool) -> Band:
     """Resample a band. Its noise and PSF were measured before, as interpolation leaves a ripple in the noise."""
     from reproject import reproject_adaptive, reproject_interp
 
@@ -120,7 +122,7 @@ def _resample(band: Band, found: Calibration | None, grid: Grid) -> Band:
         stack = reproject_adaptive((stack, band.wcs), grid.wcs, boundary_mode="ignore", **options)
     else:
         stack = reproject_interp((stack, band.wcs), grid.wcs, **options)
-    if not np.isfinite(stack[0]).any():
+    if not (partial or np.isfinite(stack[0]).any()):
         raise InputError(
             f"band {band.name!r} does not overlap the other bands on the sky: run each field or chip on its own, "
             "naming a chip as in file.fits[SCI,1]"

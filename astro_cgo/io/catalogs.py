@@ -40,19 +40,19 @@ CARRIED = (
 RECORD = 2880  # bytes in a FITS block
 
 
-def writers(formats: list[str], table: Table, measurements: Measurements) -> dict[str, Writer]:
+def writers(formats: list[str], table: Table, wcs: Any, measurements: Measurements | None = None) -> dict[str, Writer]:
     """Return the name of each file that some formats make, and the function that writes it."""
     result: dict[str, Writer] = {}
     for form in formats:
         if form in BAND_EXTENSIONS:
-            if not measurements.bands:
-                raise InputError(f"format {form!r} needs the bands' pixels, which a saved result does not hold")
+            if measurements is None or not measurements.bands:
+                raise InputError(f"format {form!r} needs the bands' pixels, which a saved or tiled result lacks")
             for prepared in measurements.bands:
                 suffix = measurements.suffixes[prepared.band.name] * (len(measurements.names) > 1)
                 write = _write_ldac if form == "ldac" else _write_ascii_head
                 result[f"catalog{suffix}.{BAND_EXTENSIONS[form]}"] = partial(write, measurements, prepared, table.meta)
         elif form == "ds9":
-            result["catalog.reg"] = partial(_write_regions, table, measurements.wcs)
+            result["catalog.reg"] = partial(_write_regions, table, wcs)
         elif form in EXTENSIONS:
             result[f"catalog.{EXTENSIONS[form]}"] = partial(_write_table, table, form)
         else:
@@ -64,16 +64,20 @@ def _write_table(table: Table, form: str, path: Path) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AstropyWarning)  # about units that a standard lacks, which keep their names
         if form == "fits":
-            hdu = fits.table_to_hdu(Table(table.as_array()))
-            for column, source in zip(hdu.columns, table.itercols(), strict=True):
-                column.unit = None if source.unit is None else _unit_text(source.unit)
-            hdu.name = "SOURCES"
-            hdu.header.extend(provenance(table.meta))
-            fits.HDUList([fits.PrimaryHDU(header=provenance(table.meta)), hdu]).writeto(path)
+            table_hdus(table).writeto(path)
         elif form == "votable":
             Table(table, meta={"description": json.dumps(table.meta)}, copy=False).write(path, format=form)
         else:
             table.write(path, format="ascii.ecsv" if form == "ecsv" else form)
+
+
+def table_hdus(table: Table) -> fits.HDUList:
+    hdu = fits.table_to_hdu(Table(table.as_array()))
+    for column, source in zip(hdu.columns, table.itercols(), strict=True):
+        column.unit = None if source.unit is None else _unit_text(source.unit)
+    hdu.name = "SOURCES"
+    hdu.header.extend(provenance(table.meta))
+    return fits.HDUList([fits.PrimaryHDU(header=provenance(table.meta)), hdu])
 
 
 def _unit_text(unit: u.UnitBase) -> str:

@@ -2,10 +2,11 @@
 
 import os
 import re
+import threading
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ..errors import AstroCGOError, InputError
 
 # What reading a damaged file raises.
 DAMAGE = (OSError, EOFError, ValueError, TypeError, KeyError, IndexError, zlib.error, fits.VerifyError, AstropyWarning)
+_WARNINGS_LOCK = threading.Lock()  # the warning filters belong to the whole process
 INHERITED = re.compile(r"(?!NAXIS|BITPIX|BZERO|BSCALE|BLANK|SIMPLE|EXT|COMMENT|HISTORY|C[A-Z]+\d|P[CV]\d|[AB]P?_).+")
 
 
@@ -38,11 +40,13 @@ def reporting_damage(path: Path) -> Iterator[None]:
 @contextmanager
 def open_fits(path: Path) -> Iterator[fits.HDUList]:
     """Open a local file with all its headers read, so that a truncated one fails at once."""
-    with reporting_damage(path), path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)  # about cards that break the standard, which are common
-        warnings.filterwarnings("error", "(?s).*(truncated|Error validating header)", AstropyWarning)
-        with fits.open(file, memmap=False, lazy_load_hdus=False, decompress_in_memory=True) as hdus:
-            yield hdus
+    with ExitStack() as stack:
+        with reporting_damage(path), _WARNINGS_LOCK, warnings.catch_warnings():
+            warnings.simplefilter("ignore", AstropyWarning)  # about cards that break the standard, which are common
+            warnings.filterwarnings("error", "(?s).*(truncated|Error validating header)", AstropyWarning)
+            file = stack.enter_context(path.open("rb"))
+            hdus = stack.enter_context(fits.open(file, memmap=False, lazy_load_hdus=False, decompress_in_memory=True))
+        yield hdus
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +76,11 @@ class Plane:
         repeated = sum(hdu.name == self.name for hdu in self.hdus) > 1
         return f"{self.path.name}[{self.name}{f',{self.hdu.ver}' * repeated}]"
 
-    def load(self) -> NDArray:
-        """Return the pixels as a (band, y, x) cube."""
+    def load(self, section: tuple[slice, slice] | None = None) -> NDArray:
+        """Return the pixels, or only some rows and columns, as a (band, y, x) cube."""
         with reporting_damage(self.path):
-            return self.hdu.data.reshape(-1, *self.shape[-2:])
+            data = self.hdu.data if section is None else self.hdu.section[(..., *section)]
+            return data.reshape(-1, *data.shape[-2:])
 
 
 def _is_image(hdu: Any) -> bool:

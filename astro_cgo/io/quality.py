@@ -16,8 +16,13 @@ NOIRLAB_SATURATED = (3, 4)  # NOIRLab's planes hold codes, not bits, and all but
 MOST_BAD = 0.5  # a plane of unknown meaning that would mask more than this is not trusted
 
 
-def decode(plane: Plane, values: NDArray, band: str, bad_bits: int | None) -> tuple[NDArray, NDArray | None, str]:
-    """Return the bad pixels, the saturated ones, and the rule that was used, in words."""
+def decode(
+    plane: Plane, values: NDArray, band: str, bad_bits: int | None, *, whole: bool
+) -> tuple[NDArray, NDArray | None, str]:
+    """Return the bad pixels, the saturated ones, and the rule that was used, in words.
+
+    Only a ``whole`` plane can show that it has too many bad pixels to be believed.
+    """
     if values.dtype.kind == "f":
         values = np.where(np.isfinite(values) & (values % 1 == 0), values, -1)
     header, flags = plane.header, values.astype(np.int64)
@@ -36,7 +41,7 @@ def decode(plane: Plane, values: NDArray, band: str, bad_bits: int | None) -> tu
 
     if re.search(r"_o[osp]d_", plane.path.name) or header.get("PRODTYPE") == "dqmask":
         saturated = np.isin(flags, NOIRLAB_SATURATED)
-    elif np.count_nonzero(flags) > MOST_BAD * flags.size:
+    elif whole and np.count_nonzero(flags) > MOST_BAD * flags.size:
         raise InputError(
             f"{plane} is not zero in {np.count_nonzero(flags) / flags.size:.0%} of its pixels, so not every value "
             "can mean bad: give the bits that do with --bad-bits (-1 for all)"

@@ -23,13 +23,22 @@ def check_writable(directory: Path, names: Iterable[str], overwrite: bool) -> No
 
 
 @contextmanager
-def staged(directory: Path) -> Iterator[Path]:
-    """Yield a scratch folder, whose files move into ``directory`` if the block ends without an error."""
+def writing_to(directory: Path) -> Iterator[None]:
+    """Turn a failure to write, as on a full disk, into one clear error."""
     try:
+        yield
+    except OutputError:
+        raise
+    except OSError as error:
+        raise OutputError(f"cannot write to {directory}: {error.strerror or error}") from error
+
+
+@contextmanager
+def staged(directory: Path) -> Iterator[Path]:
+    """Yield a scratch folder, whose files move into ``directory``, in order of name, if the block ends well."""
+    with writing_to(directory):
         directory.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".astro-cgo-", dir=directory) as scratch:
             yield Path(scratch)
             for path in sorted(Path(scratch).iterdir()):
                 path.replace(directory / path.name)
-    except OSError as error:
-        raise OutputError(f"cannot write to {directory}: {error.strerror or error}") from error

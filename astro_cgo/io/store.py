@@ -15,12 +15,12 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from .. import __version__
-from .._threads import Threads
 from ..catalog.measurements import Measurements
 from ..errors import InputError
 from ..hierarchy.segments import Segments
+from ..image.limits import check_size
 from . import catalogs
-from .files import open_fits
+from .files import open_fits, reporting_damage
 from .headers import provenance, read_wcs, wcs_hdus
 from .staging import check_writable, staged
 
@@ -56,15 +56,16 @@ def write(
     directory, writers = Path(directory), {}
     if preview and measurements.detection.size:
         writers[PREVIEW] = partial(_write_preview, measurements)
-    writers |= catalogs.writers(["fits", *formats], table, measurements)
+    writers |= catalogs.writers(["fits", *formats], table, measurements.wcs, measurements)
     for name, image in images.items():
         if image is not None:
             writers[f"{name}.fits"] = partial(_write_image, image, measurements, table.meta)
     writers[SEGMENTATION] = partial(_write_segmentation, measurements, table.meta, [*writers])
     check_writable(directory, writers, overwrite)
-    stale = _files_of(directory) - set(writers)
-    with staged(directory) as scratch, Threads(1) as threads:
-        threads.map(lambda name: writers[name](scratch / name), writers)
+    stale = files_of(directory) - set(writers)
+    with staged(directory) as scratch:
+        for name, writer in writers.items():
+            writer(scratch / name)
     for name in stale:
         (directory / name).unlink()
     return [str(directory / name) for name in sorted(writers)]
@@ -87,17 +88,21 @@ def _write_image(image: NDArray, measurements: Measurements, meta: dict[str, Any
     _image_hdus(image, measurements, meta).writeto(path)
 
 
+def segments_table(segments: Segments) -> Table:
+    columns = {"seed": segments.seed, "parent": segments.parent, "significance": segments.significance}
+    return Table(columns | segments.columns)
+
+
 def _write_segmentation(measurements: Measurements, meta: dict[str, Any], files: list[str], path: Path) -> None:
     segments = measurements.segments
     hdus = _image_hdus(segments.labels, measurements, meta)
     hdus[0].header["CGOFILES"] = ",".join(files)
     hdus.append(fits.ImageHDU(measurements.detection, fits.Header({"COMBINED": measurements.combined}), "DETECTION"))
-    columns = {"seed": segments.seed, "parent": segments.parent, "significance": segments.significance}
-    hdus.append(fits.BinTableHDU(Table(columns | segments.columns), name="SEGMENTS"))
+    hdus.append(fits.BinTableHDU(segments_table(segments), name="SEGMENTS"))
     hdus.writeto(path)
 
 
-def _files_of(directory: Path) -> set[str]:
+def files_of(directory: Path) -> set[str]:
     """Return the other files that the result in a folder wrote, and that are still there."""
     try:
         with open_fits(directory / SEGMENTATION) as hdus:
@@ -108,6 +113,22 @@ def _files_of(directory: Path) -> set[str]:
     return {path.name for path in directory.iterdir() if path.name in names and path.name.startswith(ours)}
 
 
+def stored_run(directory: Path) -> tuple[str | None, int]:
+    """Return the name of the batch run that wrote the result in a folder, if it is all there, and its sources."""
+    try:
+        with open_fits(directory / SEGMENTATION) as hdus:
+            header, whole = hdus[0].header, files_of(directory)
+            return header["RUN"] if whole == set(header["CGOFILES"].split(",")) else None, hdus["SEGMENTS"].header[
+                "NAXIS2"
+            ]
+    except (InputError, KeyError):
+        return None, 0
+
+
+def stored_notes(directory: Path) -> list[str]:
+    return json.loads(fits.getval(directory / CATALOG, "CGOMETA"))["notes"]
+
+
 def _native(hdu: Any) -> NDArray:
     return hdu.data.astype(hdu.data.dtype.newbyteorder("="))
 
@@ -115,12 +136,17 @@ def _native(hdu: Any) -> NDArray:
 def read(directory: str | os.PathLike) -> tuple[Measurements, dict[str, Any], dict[str, NDArray]]:
     """Return a stored result's measurements, its record, and its sky and noise if they were written."""
     directory = Path(directory)
-    with open_fits(directory / SEGMENTATION) as hdus, open_fits(directory / CATALOG) as others:
+    with (
+        open_fits(directory / SEGMENTATION) as hdus,
+        open_fits(directory / CATALOG) as others,
+        reporting_damage(directory),
+    ):
         header = hdus[0].header
         if "CGOMETA" not in header:
             raise InputError(f"{directory / SEGMENTATION} was not written by astro_cgo")
         if header["CGOFMT"] > FORMAT:
             raise InputError(f"{directory} is in result format {header['CGOFMT']}, from a newer astro_cgo: upgrade")
+        check_size(str(directory), 1, int(np.prod(hdus[0].shape)))
         meta, table = json.loads(header["CGOMETA"]), catalogs.read_table(others["SOURCES"])
         columns = {name: np.array(column) for name, column in catalogs.read_table(hdus["SEGMENTS"]).items()}
         if others[0].header.get("CGOMETA") != header["CGOMETA"] or len(table) != len(columns["seed"]):
@@ -136,7 +162,7 @@ def read(directory: str | os.PathLike) -> tuple[Measurements, dict[str, Any], di
             earlier=table,
             band_facts={facts.pop("name"): facts for facts in meta["bands"]},
         )
-    images, written = {}, _files_of(directory)
+    images, written = {}, files_of(directory)
     for name in ("sky", "noise"):
         if f"{name}.fits" in written:
             with open_fits(directory / f"{name}.fits") as hdus:

@@ -18,7 +18,7 @@ from .layout import CLASSES, MASK, SHARPNESS
 from .proposals import Tree
 
 CORE = 0.35  # a source keeps the pixels within this of the log of its peak, whatever it lies on
-FRINGE = -0.9  # bright pixels that no mask claims join a segment, where some mask is above this
+FRINGE = -0.9  # bright pixels that no mask claims go to the highest one, if that is above this
 OUTSKIRTS = 40  # the tree adds to the masks of sources of a greater radius
 PARENT_AREA = 3.0  # a parent's box is at least this many times its child's
 
@@ -40,6 +40,9 @@ def flatten(
     highest, owners = np.full(matched.shape, FRINGE, np.float32), np.zeros(matched.shape, np.int32)
     masks.paste(found.masks, np.ascontiguousarray(found.windows), seeds, CORE, FRINGE, highest, owners, under)
 
+    del highest
+    bright = matched > max(IRREGULAR, ISOPHOTE * channels.pixel_noise)
+    owners = np.where(bright, np.abs(owners), owners.clip(0))
     _free_seeds(found, owners, seeds, under >= 0)
     if tree is not None:
         _add_outskirts(found, owners, tree, binning)
@@ -48,8 +51,7 @@ def flatten(
     sources = sources[np.argsort(seeds[sources])]
     table = np.zeros(len(seeds) + 1, np.int32)
     table[sources + 1] = np.arange(1, len(sources) + 1)
-    bright = (highest > FRINGE) & (matched > max(IRREGULAR, ISOPHOTE * channels.pixel_noise))
-    labels = finish(owners, table, seeds[sources], bright, connectivity, threads)
+    labels = finish(owners, table, seeds[sources], None, connectivity, threads)
     for _ in range(4):  # a neighbour of like size gives way to what it lies on itself
         under = np.where((under > 0) & (area[under - 1] < PARENT_AREA * area), under[under - 1], under)
     under[(under < 0) | (area[under - 1] < PARENT_AREA * area)] = 0

@@ -1,0 +1,69 @@
+"""Rectangles of a mosaic."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+STEP = 32  # windows start at multiples of this, so that all lay their blocks and cells on one lattice
+
+
+class Box(NamedTuple):
+    """The rows from y0 up to y1, and the columns from x0 up to x1."""
+
+    y0: int
+    y1: int
+    x0: int
+    x1: int
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.y0, self.y1), slice(self.x0, self.x1)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.y1 - self.y0, self.x1 - self.x0
+
+    @property
+    def name(self) -> str:
+        return "_".join(map(str, self))
+
+    def within(self, outer: "Box") -> tuple[slice, slice]:
+        """Return its slices in an image of an outer box."""
+        return slice(self.y0 - outer.y0, self.y1 - outer.y0), slice(self.x0 - outer.x0, self.x1 - outer.x0)
+
+    def grown(self, margin: int, shape: tuple[int, ...]) -> "Box":
+        y0, x0 = (max(start - margin, 0) // STEP * STEP for start in (self.y0, self.x0))
+        return Box(y0, min(self.y1 + margin, shape[0]), x0, min(self.x1 + margin, shape[1]))
+
+    def overlap(self, other: "Box") -> "Box | None":
+        box = Box(max(self.y0, other.y0), min(self.y1, other.y1), max(self.x0, other.x0), min(self.x1, other.x1))
+        return box if min(box.shape) > 0 else None
+
+    def joined(self, other: "Box") -> "Box":
+        return Box(min(self.y0, other.y0), max(self.y1, other.y1), min(self.x0, other.x0), max(self.x1, other.x1))
+
+    def depth(self, y: NDArray, x: NDArray) -> NDArray:
+        """Return how far inside it some pixels lie; it is negative outside."""
+        return np.minimum(
+            np.minimum(y + 0.5 - self.y0, self.y1 - y - 0.5), np.minimum(x + 0.5 - self.x0, self.x1 - x - 0.5)
+        )
+
+
+def tiles(shape: tuple[int, ...], side: int) -> list[Box]:
+    """Cut an image into even tiles of at most about ``side`` pixels, in raster order."""
+    rows, columns = (range(0, size, -(-size // -(-size // side) // STEP) * STEP) for size in shape)
+    return [Box(y, min(y + rows.step, shape[0]), x, min(x + columns.step, shape[1])) for y in rows for x in columns]
+
+
+def join_overlapping(boxes: list[Box], largest: int) -> list[Box]:
+    """Join boxes that overlap, as long as no side passes ``largest``."""
+    result: list[Box] = []
+    for box in sorted(set(boxes)):
+        while other := next(
+            (one for one in result if one.overlap(box) and max(one.joined(box).shape) <= largest), None
+        ):
+            result.remove(other)
+            box = box.joined(other)
+        result.append(box)
+    return sorted(result)
