@@ -23,7 +23,7 @@ from .image.calibration import calibrate
 from .image.observation import observe
 from .image.registration import Grid
 from .io import store
-from .networks.masks import SoftMasks
+from .networks.soft_masks import SoftMasks
 
 
 class Result:

@@ -78,7 +78,7 @@ def test_the_shipped_model_is_small():
 
 def test_bad_models(tmp_path):
     content = SHIPPED.read_bytes()
-    cases = {"damaged": content[:100_000], "not a model of": content.replace(b'"noise"', b'"other"')}
+    cases = {"damaged": content[:100_000], "not a model of": content.replace(b'"format"', b'"formal"')}
     cases["newer"] = content.replace(b'"format": 1', b'"format": 9')
     for message, changed in cases.items():
         (tmp_path / "m.onnx").write_bytes(changed)

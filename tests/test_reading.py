@@ -119,7 +119,7 @@ def test_ambiguous_files(save, image):
 def test_saturation_is_flagged(save, blobs, kind):
     image = blobs([(40, 40, 9000, 2), (90, 90, 200, 2)]).clip(max=1000)
     for data in (image, read(save("a.fits", image + blobs([]), SATURATE=990))):
-        assert kind().detect(data).to_table()["flags"].tolist() == [Flag.SATURATED, 0]
+        assert sorted(kind().detect(data).to_table()["flags"]) == [0, Flag.SATURATED]
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,8 @@ def test_hcg88(run):
 
 def test_offset_bands(run):
     result, labels, table = run("sdss_offset_bands/*")
-    assert len(np.setdiff1d(labels[disc(labels, 28, 128, 12)], 0)) == 1
+    near = np.hypot(table["x_centroid"] - 28, table["y_centroid"] - 128) < 14
+    assert np.count_nonzero(near & (table["significance"] > 10)) == 1
     assert share(labels, 120, 120, disc(labels, 120, 120, 15)) > 0.98
     star = table[labels[128, 28] - 1]
     assert all(star[f"aperture_flux_{band}"] > 0.6 * star[f"total_flux_{band}"] > 0 for band in result.bands)

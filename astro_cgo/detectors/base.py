@@ -4,7 +4,7 @@ import copy
 import inspect
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,7 @@ class Detector(ABC):
     """
 
     _needs_coadd = False
+    _blank: Callable[[tuple[int, ...]], Segments] = staticmethod(Segments.none)
 
     def __init__(
         self,
@@ -237,6 +238,7 @@ class Detector(ABC):
         least, contrast = (1, 0.0) if threshold is None else (DEFAULT_PIXELS, DEFAULT_CONTRAST)
         return Job(
             self._segment,
+            self._blank,
             self._needs_coadd,
             self.alpha,
             None if self.fwhm is None else numbers_per_band("fwhm", self.fwhm, len(observation.bands)),

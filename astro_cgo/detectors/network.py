@@ -7,15 +7,13 @@ from .._threads import Threads, all_cores
 from ..errors import InputError
 from ..hierarchy.channels import Channels
 from ..hierarchy.segments import Segments
+from ..networks.acceptance import accept, least_logit
 from ..networks.inference import find_instances
 from ..networks.inputs import make_inputs
-from ..networks.masks import flatten, seeds_of
+from ..networks.masks import flatten, no_sources
 from ..networks.model import DEVICES, SHIPPED, Model, open_model, read_model
 from ..networks.proposals import Tree
 from .base import Detector
-
-LEAST_LOGIT = 0.0  # a source must be more likely than not...
-BEYOND_DOUBT = 1.0  # ...and score higher than noise does, unless its S/N is this far above the significant level
 
 
 class NetworkDetector(Detector):
@@ -33,6 +31,7 @@ class NetworkDetector(Detector):
 
     _needs_coadd = True
     _uses_tree = False
+    _blank = staticmethod(no_sources)
 
     def __init__(
         self,
@@ -63,11 +62,10 @@ class NetworkDetector(Detector):
     def _segment(self, channels: Channels, connectivity: int, threads: Threads) -> Segments:
         model, inputs = self._open(), make_inputs(channels, threads)
         tree = Tree.build(channels, inputs, threads) if self._uses_tree else None
-        over_noise = model.noise_logit(self.alpha / channels.roughness, tree is not None)
-        found = find_instances(model, inputs, tree, min(over_noise, LEAST_LOGIT))
-        certain = channels.matched.take(seeds_of(found, channels.matched.shape)) > channels.level + BEYOND_DOUBT
-        kept = (certain & (found.logits > LEAST_LOGIT)) | (~certain & (found.logits > over_noise))
-        return flatten(found[kept], channels, tree, inputs.binning, connectivity, threads)
+        found = find_instances(model, inputs, tree, least_logit(self.alpha))
+        return flatten(
+            found[accept(found, channels, self.alpha)], channels, tree, inputs.binning, connectivity, threads
+        )
 
 
 class RCNNDetector(NetworkDetector):

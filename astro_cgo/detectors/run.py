@@ -22,6 +22,7 @@ class Job:
     """A detector's settings and method, as they apply to one call. A contrast of 1 means no deblending."""
 
     segment: Callable[[Channels, int, Threads], Segments]
+    blank: Callable[[tuple[int, ...]], Segments]  # gives no sources, with all the detector's columns
     coadd: bool  # whether ``segment`` needs the unfiltered sum of the bands
     alpha: float
     fwhm: Sequence[float] | None
@@ -52,7 +53,7 @@ def run(observation: Observation, job: Job, threads: Threads) -> Run:
     """Find the sources."""
     image, footprint = calibrate(observation, job.fwhm, threads), job.footprint
     if image is None:
-        found, light = Segments.none(observation.shape), np.zeros(observation.shape, np.float32)
+        found, light = job.blank(observation.shape), np.zeros(observation.shape, np.float32)
         bands, weights = [], np.zeros((0, 1, 1), np.float32)
     else:
         channels = make_channels(image, job.alpha, threads, smoothed=footprint is not None, coadd=job.coadd)

@@ -30,7 +30,7 @@ def join_pieces(found: Segments, unknown: NDArray, channels: Channels) -> Segmen
     held, height = found.labels[y, x] - 1, light.take(found.seed[piece])
     joined = at_core[piece] & (unknown[y, x].mean(1) > UNKNOWN_SHARE)
     glare = (found.significance[star] > GLARE_SNR) & (height < GLARE_SHARE * found.significance[star])
-    glare &= (light[y, x].min(1) > DIP * height) & (found.areas()[piece] > np.pi * (3 * channels.grain) ** 2)
+    glare &= (light[y, x].min(1) > DIP * height) & (found.areas()[piece] > np.pi * (2 * channels.grain) ** 2)
     joined = (joined | glare) & ((held == star[:, None]) | (held == piece[:, None])).all(1)
     into = np.zeros(len(found.seed), np.int32)
     into[piece[joined]] = star[joined] + 1

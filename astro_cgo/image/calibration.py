@@ -133,7 +133,7 @@ def calibrate(
         saturated = given.saturated
         if saturated is None and band.noisy and band.pixels[::2, ::2].max() > SATURABLE:
             saturated = find_plateau(given.data, band.missing)
-        width, stars, peaks = psf.measure_fwhm(band.pixels, bright)
+        width, stars, peaks = psf.measure_fwhm(band.pixels, bright, union(band.missing, saturated))
         width = (given.fwhm or width) if fwhm is None else fwhm[index]
         covered = band.blocks.coverage > 0
         depth = quantile(noise[covered], 0.5) / noise * dilate(covered)

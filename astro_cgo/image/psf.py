@@ -20,14 +20,16 @@ def bright_blocks(snr: NDArray) -> NDArray:
     return np.ascontiguousarray(peaks[:: len(peaks) // max(MOST_SOURCES, snr.size // BLOCKS_A_SOURCE) + 1])
 
 
-def measure_fwhm(band: NDArray, blocks: NDArray) -> tuple[float, NDArray, NDArray]:
-    """Measure a band in noise units.
+def measure_fwhm(band: NDArray, blocks: NDArray, unknown: NDArray | None) -> tuple[float, NDArray, NDArray]:
+    """Measure a band in noise units, passing over sources whose centres are ``unknown``.
 
     Return the PSF's FWHM (NaN if there is no bright source), the x, y and S/N of the stars, and the x
     and y of all compact sources.
     """
     fits = np.zeros((len(blocks), 5))
     statistics.measure_widths(band, blocks, WIDEST, fits)
+    x, y = np.rint(fits[:, :2].T * (fits[:, 4] > 0)).astype(int)
+    fits = fits if unknown is None else fits[~unknown[y.clip(0, len(band) - 1), x.clip(0, band.shape[1] - 1)]]
     _, _, sigma, ellipticity, snr = fits.T
     usable = (snr > 12) & (sigma > NARROWEST) & (ellipticity < 0.2)
     widths = sigma[usable] * FWHM_PER_SIGMA / WINGS

@@ -30,6 +30,7 @@ class Instances:
     classes: NDArray
     windows: NDArray
     masks: NDArray
+    from_tree: NDArray
 
     @property
     def sizes(self) -> NDArray:
@@ -96,7 +97,7 @@ def _search_tile(
     boxes[again] = decode(drawn[again], second[:, -5:])
     classes = values[:, 1 : 1 + len(CLASSES)].argmax(1)
     windows = drawn[:, :4] * [1, 1, WINDOW, WINDOW]
-    return Instances(boxes, values[:, 0], classes, windows, masks.reshape(-1, MASK, MASK))
+    return Instances(boxes, values[:, 0], classes, windows, masks.reshape(-1, MASK, MASK), proposals.node[kept] >= 0)
 
 
 def _run_heads(

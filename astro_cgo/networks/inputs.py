@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from .._threads import SERIAL, Threads
 from ..hierarchy.channels import Channels
-from ..image.filters import FWHM_PER_SIGMA, shrink, smooth
+from ..image.filters import FWHM_PER_SIGMA, expand, shrink, smooth
 from ..image.robust import level_and_scatter, thin
 from .layout import STRIDES
 
-WIDEST = 5.8  # an image is binned until its PSF's FWHM is no more than this
+NARROWEST, WIDEST = 1.9, 5.8  # an image is enlarged, or binned, to bring its PSF's FWHM within these
 COLOUR_SOFTENING = 5.0  # colours fade out below about this S/N
 ZOOM, ZOOMED_PSF = 4, 0.75  # how much a coarser view is binned, and the sigma of its PSF
 
@@ -28,7 +28,7 @@ class Inputs:
         At half the resolution, the two main ways in which colours depart from the typical one.
     psf, pixel_noise, correlation : float
         The PSF's sigma, the value in ``matched`` of 1 in ``coadd``, and how correlated the noise is.
-    binning : int
+    binning : float
         How many of the image's pixels lie along one of these.
     sample : ndarray
         The flat indices of some pixels of empty sky.
@@ -40,7 +40,7 @@ class Inputs:
     psf: float
     pixel_noise: float
     correlation: float
-    binning: int
+    binning: float
     sample: NDArray
 
     @property
@@ -83,18 +83,23 @@ class Inputs:
         return Inputs(coadd, matched * pixel_noise, colours, ZOOMED_PSF, pixel_noise, 0.0, self.binning * ZOOM, sample)
 
 
-def _binned_pixels(pixels: NDArray, shape: tuple[int, ...], factor: int) -> NDArray:
-    return pixels // shape[1] // factor * -(-shape[1] // factor) + pixels % shape[1] // factor
+def _binned_pixels(pixels: NDArray, shape: tuple[int, ...], factor: float) -> NDArray:
+    y, x = np.divmod(pixels, shape[1])
+    return (y // factor * -(-shape[1] // factor) + x // factor).astype(np.intp)
 
 
 def make_inputs(channels: Channels, threads: Threads = SERIAL) -> Inputs:
     """Prepare channels that were made with their coadd."""
     assert channels.coadd is not None
-    binning = 2 ** max(int(np.ceil(np.log2(FWHM_PER_SIGMA * channels.psf / WIDEST))), 0)
-    coadd, matched = (plane if binning == 1 else shrink(plane, binning) for plane in (channels.coadd, channels.matched))
-    correlation = float(-3 * np.log(2 * channels.roughness * channels.blur**2))
+    fwhm, planes = FWHM_PER_SIGMA * channels.psf, (channels.coadd, channels.matched)
+    binning = 0.5 if fwhm < NARROWEST else 2 ** max(int(np.ceil(np.log2(fwhm / WIDEST))), 0)
+    if binning < 1:
+        coadd, matched = (expand(plane, 2, (2 * len(plane), 2 * plane.shape[1])) for plane in planes)
+    else:
+        coadd, matched = (plane if binning == 1 else shrink(plane, int(binning)) for plane in planes)
+    correlation = float(-3 * np.log(2 * channels.roughness * channels.blur**2)) + (binning < 1)
     sample = _binned_pixels(channels.sample, channels.matched.shape, binning)
-    colours = _colours(channels, 2 * binning, threads)
+    colours = _colours(channels, int(2 * binning), threads)
     return Inputs(coadd, matched, colours, channels.psf / binning, channels.pixel_noise, correlation, binning, sample)
 
 

@@ -1,25 +1,26 @@
 """From overlapping soft masks to flat segments."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import special
 
 from .._kernels import masks
 from .._threads import Threads
 from ..hierarchy.branches import nearest_pixels
 from ..hierarchy.channels import Channels
+from ..hierarchy.footprints import whole_islands
 from ..hierarchy.scene import ISOPHOTE
-from ..hierarchy.segments import IRREGULAR, Segments, finish, relabel
+from ..hierarchy.segments import IRREGULAR, Segments, finish, label_islands, relabel
 from .inference import Instances
-from .layout import CLASSES, MASK, SHARPNESS
+from .layout import CLASSES, MASK
 from .proposals import Tree
 
 CORE = 0.35  # a source keeps the pixels within this of the log of its peak, whatever it lies on
-FRINGE = -0.9  # bright pixels that no mask claims go to the highest one, if that is above this
+FRINGE = -0.5  # bright pixels that no mask claims go to the highest one, if that is above this
 OUTSKIRTS = 40  # the tree adds to the masks of sources of a greater radius
+UNCLAIMED = 30.0  # no peak of this S/N is left without a label
 PARENT_AREA = 3.0  # a parent's box is at least this many times its child's
 
 
@@ -29,14 +30,12 @@ def seeds_of(found: Instances, shape: tuple[int, ...]) -> NDArray:
 
 
 def flatten(
-    found: Instances, channels: Channels, tree: Tree | None, binning: int, connectivity: int, threads: Threads
+    found: Instances, channels: Channels, tree: Tree | None, binning: float, connectivity: int, threads: Threads
 ) -> Segments:
     """Give each pixel to the source that is brightest there. A source's parent is the one whose mask it lies in."""
     matched = channels.matched
-    area = found.boxes[:, 2] * found.boxes[:, 3]
-    order = np.argsort(-area, kind="stable")
-    found, area = found[order], area[order]
-    seeds, under = seeds_of(found, matched.shape), np.zeros(len(area), np.int32)
+    found = found[np.argsort(-found.boxes[:, 2] * found.boxes[:, 3], kind="stable")]
+    seeds, under = seeds_of(found, matched.shape), np.zeros(len(found.boxes), np.int32)
     highest, owners = np.full(matched.shape, FRINGE, np.float32), np.zeros(matched.shape, np.int32)
     masks.paste(found.masks, np.ascontiguousarray(found.windows), seeds, CORE, FRINGE, highest, owners, under)
 
@@ -52,13 +51,52 @@ def flatten(
     table = np.zeros(len(seeds) + 1, np.int32)
     table[sources + 1] = np.arange(1, len(sources) + 1)
     labels = finish(owners, table, seeds[sources], None, connectivity, threads)
-    for _ in range(4):  # a neighbour of like size gives way to what it lies on itself
-        under = np.where((under > 0) & (area[under - 1] < PARENT_AREA * area), under[under - 1], under)
-    under[(under < 0) | (area[under - 1] < PARENT_AREA * area)] = 0
     found = found[sources]
+    parent = _parents(found, labels, table[under[sources]])
+    segments = Segments(labels, seeds[sources], parent, matched.take(seeds[sources]).astype(float), _columns(found))
+    return _add_unclaimed(segments, matched, connectivity)
+
+
+def _columns(found: Instances) -> dict[str, NDArray]:
     columns = {"score": special.expit(found.logits), "class": np.array(CLASSES)[found.classes]}
-    columns |= {"window": found.windows, "mask": found.masks}
-    return Segments(labels, seeds[sources], table[under[sources]], matched.take(seeds[sources]).astype(float), columns)
+    return columns | {"window": found.windows, "mask": found.masks}
+
+
+def no_sources(shape: tuple[int, ...]) -> Segments:
+    """Return no segments, with the columns that the networks add."""
+    nothing, masks = np.zeros(0, np.float32), np.zeros((0, MASK, MASK), np.float32)
+    found = Instances(np.zeros((0, 5)), nothing, nothing.astype(int), np.zeros((0, 4)), masks, nothing > 0)
+    return replace(Segments.none(shape), columns=_columns(found))
+
+
+def _parents(found: Instances, labels: NDArray, under: NDArray) -> NDArray:
+    """Return the much larger source whose mask each lies in, or else whose segment surrounds it, or 0."""
+    area = np.pad(found.boxes[:, 2] * found.boxes[:, 3], (1, 0))
+    for _ in range(4):  # a neighbour of like size gives way to what it lies on itself
+        under = np.where((under > 0) & (area[under] < PARENT_AREA * area[1:]), under[under - 1], under)
+    ring = 1.3 * np.exp(0.25j * np.pi * np.arange(8))
+    x, y = (
+        np.rint(found.boxes[:, [i]] + found.boxes[:, [2 + i]] * part).astype(int)
+        for i, part in enumerate((ring.real, ring.imag))
+    )
+    around = np.sort(labels[y.clip(0, len(labels) - 1), x.clip(0, labels.shape[1] - 1)])
+    under = np.where(under > 0, under, np.where(around[:, :5] == around[:, 3:], around[:, 3:], 0).max(1))
+    return np.where(area[under] < PARENT_AREA * area[1:], 0, under)
+
+
+def _add_unclaimed(segments: Segments, matched: NDArray, connectivity: int) -> Segments:
+    """Make a source, with no score or class, of any bright peak that the network passed over."""
+    labels, unclaimed = segments.labels, (matched > UNCLAIMED / 3) & (segments.labels == 0)
+    if not unclaimed.any() or matched[unclaimed].max() < UNCLAIMED:
+        return segments
+    islands = whole_islands(*label_islands(unclaimed, connectivity), matched)
+    pixels, rim = np.flatnonzero(unclaimed), np.zeros(len(islands.seed) + 1, np.float32)
+    beside = labels.take(pixels[:, None] + np.array([-1, 1, -labels.shape[1], labels.shape[1]]), mode="clip").any(1)
+    np.maximum.at(rim, islands.labels.take(pixels[beside]), matched.take(pixels[beside]))
+    islands = islands.keep(islands.significance > np.maximum(UNCLAIMED, 3 * rim[1:]))
+    added = islands.labels.take(pixels)
+    np.put(labels, pixels[added > 0], added[added > 0] + len(segments.seed))
+    return segments.extended(replace(islands, labels=labels))
 
 
 def _free_seeds(found: Instances, owners: NDArray, seeds: NDArray, pasted: NDArray) -> None:
@@ -75,7 +113,7 @@ def _free_seeds(found: Instances, owners: NDArray, seeds: NDArray, pasted: NDArr
             owners[y, x], seeds[row] = beside[row, 0], nearest[0] * width + nearest[1]
 
 
-def _add_outskirts(found: Instances, owners: NDArray, tree: Tree, binning: int) -> None:
+def _add_outskirts(found: Instances, owners: NDArray, tree: Tree, binning: float) -> None:
     """Give a large source the unclaimed pixels of the node at its centre, and those of that node's arms."""
     boxes = (tree.nodes.boxes + np.array([0.5, 0.5, 0, 0, 0])) * binning - [0.5, 0.5, 0, 0, 0]
     size = np.sqrt(boxes[:, 2] * boxes[:, 3])
@@ -84,38 +122,3 @@ def _add_outskirts(found: Instances, owners: NDArray, tree: Tree, binning: int) 
     if heir.any():
         relabel(tree.owners, np.pad(heir[tree.whole], (1, 0)))
         np.copyto(owners, tree.owners, where=owners == 0)
-
-
-class SoftMask(NamedTuple):
-    """The chance that each pixel of ``image[slices]`` belongs to a source, whatever else lies there."""
-
-    slices: tuple[slice, slice]
-    data: NDArray
-
-
-class SoftMasks(Mapping[int, SoftMask]):
-    """The `SoftMask` of each label. They may overlap, and each is drawn when it is asked for."""
-
-    def __init__(self, segments: Segments) -> None:
-        self._windows, self._masks = segments.columns["window"], segments.columns["mask"]
-        self._shape = segments.labels.shape
-
-    def __len__(self) -> int:
-        return len(self._windows)
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(range(1, len(self) + 1))
-
-    def __getitem__(self, label: int) -> SoftMask:
-        if label not in range(1, len(self) + 1):
-            raise KeyError(label)
-        x, y, width, height = self._windows[label - 1]
-        slices, places = [], []
-        for centre, half, size in ((y, height, self._shape[0]), (x, width, self._shape[1])):
-            start = max(int(np.ceil(centre - half)), 0)
-            slices.append(slice(start, max(min(int(centre + half) + (half > 0), size), start)))
-            places.append((np.arange(slices[-1].start, slices[-1].stop) - centre + half) * (MASK - 1) / (2 * half or 1))
-        values = ndimage.map_coordinates(
-            self._masks[label - 1], np.meshgrid(*places, indexing="ij"), order=1, mode="nearest"
-        )
-        return SoftMask((slices[0], slices[1]), special.expit(SHARPNESS * values))

@@ -47,7 +47,7 @@ def parse_record(text: str | None, origin: str) -> dict[str, Any]:
     """Return what a model records of itself, if this release can run it."""
     try:
         record = json.loads(text or "")
-        newer, _ = record["format"] > FORMAT, np.array(record["noise"], float).reshape(3, -1)
+        newer = record["format"] > FORMAT
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{origin} is an ONNX file, but not a model of astro_cgo: make one with astro-cgo train"
@@ -121,13 +121,6 @@ class Model:
         """Return each box's values and its mask."""
         values, masks = self._run(feed | {"features": features}, False)
         return values.numpy().copy(), masks.numpy().copy()
-
-    def noise_logit(self, rate: float, with_tree: bool) -> float:
-        """Return the logit that peaks of noise pass at some rate a pixel, for a roughness of 1."""
-        log_rates, logits = self.record["noise"][0], self.record["noise"][1 + with_tree]
-        slope = (logits[2] - logits[0]) / (log_rates[2] - log_rates[0])
-        beyond = min(np.log(rate) - log_rates[0], 0)
-        return float(np.interp(np.log(rate), log_rates, logits) + slope * beyond)
 
 
 def example_feed(height: int, width: int, boxes: int) -> dict[str, NDArray]:

@@ -11,12 +11,10 @@ from ..errors import DeviceError
 from ..io.staging import check_writable, staged
 from ..networks.model import SHIPPED, digest, read_model
 from .examples import SimulatedScene
-from .export import export, from_onnx
+from .export import from_onnx, to_onnx
 from .modules import Network
 from .recipe import Recipe
 from .trainer import SceneMaker, Trainer
-
-NOISE_PIXELS = 24  # millions, on which a full run's model is calibrated
 
 
 def start_path(start: str | os.PathLike) -> Path:
@@ -66,7 +64,7 @@ def train(
 
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     Trainer(network, recipe, make_scene, origin).run(checkpoint, n_threads, progress=progress)
-    content = export(network, {"recipe": asdict(recipe)} | origin, min(max(recipe.steps // 100, 1), NOISE_PIXELS))
+    content = to_onnx(network, {"recipe": asdict(recipe)} | origin)
     with staged(output.parent) as scratch:
         (scratch / output.name).write_bytes(content)
     checkpoint.unlink()
