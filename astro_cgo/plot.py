@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from PIL import Image
 
 from .catalog.measurements import Measurements
 from .image.filters import shrink
@@ -92,14 +94,11 @@ def draw(measurements: Measurements, ax: Any = None, *, outlines: bool = True) -
         ax = _add_axes(
             pyplot.figure(figsize=(8, 8)), measurements.detection.shape, measurements.wcs, _title(measurements)
         )
-    _show(ax, *picture(measurements, outlines=outlines), measurements.detection.shape)
-    return ax
-
-
-def _show(ax: Any, rgb: NDArray, scale: float, shape: tuple[int, ...]) -> None:
-    height, width = shape
+    rgb, scale = picture(measurements, outlines=outlines)
+    height, width = measurements.detection.shape
     ax.imshow(rgb, origin="lower", extent=(-0.5, rgb.shape[1] * scale - 0.5, -0.5, rgb.shape[0] * scale - 0.5))
     ax.set(xlim=(-0.5, width - 0.5), ylim=(-0.5, height - 0.5))
+    return ax
 
 
 def _title(measurements: Measurements) -> str:
@@ -141,6 +140,14 @@ def save_overview(binned: NDArray, binning: int, shape: tuple[int, ...], wcs: An
 
 
 def _save(rgb: NDArray, scale: float, shape: tuple[int, ...], wcs: Any, title: str, path: Path) -> None:
+    """Draw the axes alone and paste the picture into them, which takes a third of the time of imshow."""
     figure = Figure(figsize=(SIDE / DPI + 1.45, 1), dpi=DPI)
-    _show(_add_axes(figure, shape, wcs, title), rgb, scale, shape)
-    figure.savefig(path, format="png", dpi=DPI, pil_kwargs={"compress_level": 1})
+    canvas, ax = FigureCanvasAgg(figure), _add_axes(figure, shape, wcs, title)
+    ax.set(xlim=(-0.5, shape[1] - 0.5), ylim=(-0.5, shape[0] - 0.5), aspect="equal")
+    canvas.draw()
+    page = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    left, bottom, right, top = (round(edge) for edge in ax.bbox.extents)
+    shown = (0, len(rgb) - shape[0] / scale, shape[1] / scale, len(rgb))
+    size = max(right - left, 1), max(top - bottom, 1)
+    page.paste(Image.fromarray(rgb[::-1]).resize(size, Image.Resampling.NEAREST, shown), (left, page.height - top))
+    page.save(path, format="png", compress_level=1)

@@ -1,5 +1,6 @@
 """The ``astro-cgo`` command. Nothing of the science stack is imported until a command runs."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -7,6 +8,14 @@ from importlib import import_module
 
 from ..errors import AstroCGOError
 from .parser import make_parser
+
+
+def run() -> None:
+    """The console script. Collecting garbage among the science stack's modules would take a tenth of a run."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

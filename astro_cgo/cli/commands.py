@@ -3,6 +3,8 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,12 +54,17 @@ class _Report:
 
 def detect(options: Namespace) -> None:
     _check_output(options)
-    detector, request = _make_detector(options), _request(options, options.grid)
+    request = _request(options, options.grid)
     if _needs_tiles(request, options):
-        _detect_mosaic(detector, request, options)
+        _detect_mosaic(_make_detector(options), request, options)
         return
     report, prior = _Report(options, "reading"), None if options.prior is None else _read_prior(Path(options.prior))
-    observation = read_request(request, options.threads)
+    with ThreadPoolExecutor(1) as background:  # decompression frees the GIL, and the imports take as long
+        reading = background.submit(read_request, request, options.threads)
+        detector = _make_detector(options)
+        if not options.no_preview:
+            import_module("astro_cgo.plot")
+        observation = reading.result()
     report.step("detecting", observation.notes)
     result = detector.detect(observation, aperture_radius=options.aperture)
     _write(result if prior is None else result.deblend(prior), options, report)

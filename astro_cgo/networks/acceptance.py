@@ -32,7 +32,8 @@ def accept(found: Instances, channels: Channels, alpha: float) -> NDArray:
     matched, radius = channels.matched, found.boxes[:, 4]
     seeds, steps = seeds_of(found, matched.shape), np.array([-1, 0, 1])
     height = matched.take(seeds[:, None] + (steps[:, None] * matched.shape[1] + steps).ravel(), mode="clip").max(1)
-    logits = found.logits + DIFFUSE_BONUS * (
+    faint = height < 3 * channels.level
+    logits = found.logits + DIFFUSE_BONUS * faint * (
         found.from_tree & (radius > DIFFUSE_RADIUS * FWHM_PER_SIGMA * channels.psf)
     )
     likely = logits > np.where(height > channels.level + BEYOND_DOUBT, LEAST_LOGIT, _doubtful_logit(alpha))

@@ -137,17 +137,16 @@ def _add_giants(found: Instances, model: Model, inputs: Inputs) -> Instances:
     coarse = find_instances(model, inputs.zoomed_out(), None, 0.0)
     coarse = replace(coarse, masks=coarse.masks - np.float32(np.log(ZOOM)))
     coarse = coarse[coarse.sizes > GIANT * inputs.binning]
-    sizes, new = found.sizes, np.zeros(len(coarse.boxes), bool)
+    sizes, kept, new = found.sizes, np.ones(len(found.boxes), bool), np.zeros(len(coarse.boxes), bool)
     for index in np.argsort(coarse.sizes):
-        box = coarse.boxes[index]
-        near = np.hypot(*(found.boxes[:, :2] - box[:2]).T) < 0.3 * box[4] + ZOOM * inputs.binning
-        near &= sizes > 0.2 * coarse.sizes[index]
-        new[index] = not near.any() and coarse.logits[index] > SURE
-        row = np.argmax(sizes * near) if near.any() else None
-        if row is not None and (sizes[row] > LARGE * inputs.binning or coarse.sizes[index] > 1.3 * sizes[row]):
-            found.boxes[row, 2:], found.windows[row], found.masks[row] = (
-                box[2:],
-                coarse.windows[index],
-                coarse.masks[index],
-            )
-    return found + coarse[new]
+        box, size = coarse.boxes[index], coarse.sizes[index]
+        distance = np.hypot(*(found.boxes[:, :2] - box[:2]).T)
+        near = np.flatnonzero(kept & (distance < 0.5 * box[4] + ZOOM * inputs.binning) & (sizes > 0.2 * size))
+        new[index] = not len(near) and coarse.logits[index] > SURE
+        if len(near):
+            row = near[np.argmin(distance[near] / sizes[near] ** 0.5)]
+            kept[near[(near != row) & (sizes[near] > 0.5 * size) & (found.logits[near] < SURE)]] = False
+            if sizes[row] > LARGE * inputs.binning or size > 1.3 * sizes[row]:
+                found.boxes[row, 2:], found.windows[row] = box[2:], coarse.windows[index]
+                found.masks[row] = coarse.masks[index]
+    return found[kept] + coarse[new]
