@@ -63,7 +63,7 @@ def inject(detectors, folder, density, rounds):
 
     filters = [MatchedFilter(cube + sky.light, float(np.median(survey.fwhm))) for sky in skies]
     curves = {
-        "SEP": [count(lambda i, _, s=s: filters[i].extract(s)[1]) for s in (6, 5, 4.5, 4, 3.5, 3, 2.5, 2)],
+        "SEP": [count(lambda i, _, s=s: filters[i].extract(s)[1]) for s in (6, 5, 4.5, 4, 3.5, 3, 2.5, 2, 1.5, 1.2)],
         "CGODetector": [
             count(lambda _, data, a=a: astro_cgo.CGODetector(alpha=a)(data).data) for a in np.logspace(-9, -3, 7)
         ],
