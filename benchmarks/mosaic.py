@@ -94,7 +94,8 @@ def huge(folder):
     table, bright = fits.getdata(folder / "out" / "catalog.fits"), field.truth[field.truth["snr"] > 100]
     offsets = np.hypot(*(table[f"{axis}_centroid"] - (side - 600) - np.array(bright[axis])[:, None] for axis in "xy"))
     print(
-        f"{side**2:,} pixels: {seconds:.0f} s, {peak:.2f} GB, {len(table)} sources, bright ones off by {np.median(offsets.min(1)):.3f} px"
+        f"{side**2:,} pixels: {seconds:.0f} s, {peak:.2f} GB, {len(table)} sources, "
+        f"bright ones off by {np.median(offsets.min(1)):.3f} px"
     )
 
 

@@ -12,7 +12,7 @@ WHOLE = 4096**2  # an image of up to this many pixels is searched whole, whereve
 
 def wants_tiles(data: Any) -> bool:
     parts = data if isinstance(data, list | tuple) else [data]
-    shapes = [shape for part in parts if len(shape := getattr(part, "shape", ())) >= 2]
+    shapes = [part.shape for part in parts if len(getattr(part, "shape", ())) >= 2]
     if isinstance(data, Section) or not any(shape[-2] * shape[-1] > WHOLE for shape in shapes):
         return False
     if any(hasattr(part, "__dask_graph__") for part in parts):

@@ -101,7 +101,8 @@ def find_basins(image: NDArray, floor: float, threads: Threads = SERIAL) -> tupl
     peaks = find_peaks(image, floor, threads, basins)
     flat[peaks] = np.arange(1, len(peaks) + 1)
     threads.strips(lambda y0, y1: trees.climb(flat, y0 * width, y1 * width), image.shape)
-    pairs, levels = map(np.concatenate, zip(*threads.strips(find_passes, image.shape), strict=True))
+    strips = threads.strips(find_passes, image.shape)
+    pairs, levels = (np.concatenate(part) for part in zip(*strips, strict=True))
     order = np.argsort(-levels, kind="stable")
     return peaks, basins, pairs.take(order, 0), levels[order]
 

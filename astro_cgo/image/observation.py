@@ -82,7 +82,7 @@ def per_band(name: str, value: Any, count: int, shape: tuple[int, ...]) -> list[
     if len(value) != count:
         raise InputError(f"{name} has {len(value)} entries but data has {count} bands: give one for each")
     images = []
-    for item in map(np.asanyarray, value):
+    for item in (np.asanyarray(part) for part in value):
         if item.dtype.kind not in "biuf":
             raise InputTypeError(f"{name} must hold real numbers, not {item.dtype}")
         sizes = zip(item.shape[::-1], shape[::-1], strict=False)

@@ -131,13 +131,14 @@ def _resample(band: Band, found: Calibration | None, grid: Grid, partial: bool) 
     # A surface brightness keeps its values; anything else keeps its sum.
     scale = 1.0 if _is_surface_brightness(band.unit) else ratio
     new: dict[str, Any] = {name: plane * scale for name, plane in zip(planes, stack[1:], strict=True)}
+    new.setdefault("error", None)
     if "saturated" in new:
         new["saturated"] = new["saturated"] > 0.05 * scale
     if band.zero_point is not None:
         new["zero_point"] = band.zero_point + 2.5 * float(np.log10(scale / ratio))
     if band.gain is not None:
         new["gain"] = band.gain * ratio / scale
-    return replace(band, **{"error": None} | new, mask=None, relative=True, fwhm=fwhm)
+    return replace(band, **new, mask=None, relative=True, fwhm=fwhm)
 
 
 def _is_surface_brightness(unit: u.UnitBase | None) -> bool:

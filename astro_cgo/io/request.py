@@ -74,7 +74,8 @@ class Request:
             for name, value in given.items()
             if not isinstance(value, Grid | None)
         }
-        return replace(self, **full | {"grid": full["grid"][0] if "grid" in full else self.grid})
+        full["grid"] = full["grid"][0] if "grid" in full else self.grid
+        return replace(self, **full)
 
     @contextmanager
     def open(self) -> Iterator[Plan]:

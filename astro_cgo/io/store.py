@@ -53,7 +53,8 @@ def write(
     overwrite: bool,
 ) -> list[str]:
     """Write a result, and remove what an earlier one wrote there that would now be out of date."""
-    directory, writers = Path(directory), {}
+    directory = Path(directory)
+    writers: dict[str, catalogs.Writer] = {}
     if preview and measurements.detection.size:
         writers[PREVIEW] = partial(_write_preview, measurements)
     writers |= catalogs.writers(["fits", *formats], table, measurements.wcs, measurements)

@@ -1,5 +1,7 @@
 """What the instrument adds to the sources' light: glare, trails, sky, noise, saturation and gaps."""
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -7,7 +9,7 @@ from scipy import ndimage
 from ..image.filters import FWHM_PER_SIGMA, expand, smooth, white_noise_gain
 from .survey import Survey
 
-Seed = int | np.random.Generator
+Seed: TypeAlias = int | np.random.Generator
 
 GLARING = 300  # fainter stars have no halo or spikes worth drawing
 

@@ -45,7 +45,7 @@ def draw_sources(survey: Survey, shape: tuple[int, int], rng: np.random.Generato
             if (place < 0).any() or (place > extent).any():
                 place = rng.random(2) * extent
             snr, radius = _draw_size(kind, survey, fwhm, rng)
-            yield Source(kind, *place.tolist(), float(snr), float(radius))
+            yield Source(kind, float(place[0]), float(place[1]), float(snr), float(radius))
 
 
 def _draw_size(kind: str, survey: Survey, fwhm: float, rng: np.random.Generator) -> tuple[float, float]:

@@ -77,7 +77,8 @@ def compute(
         if client is None:
             with Threads(default_workers()) as threads:
                 return threads.map(lambda item: (make(item).compute(scheduler="synchronous"), bar.update())[0], items)
-        waiting, running, queue = list(range(len(items)))[::-1], {}, distributed.as_completed(loop=client.loop)
+        running: dict[Any, int] = {}
+        waiting, queue = list(range(len(items)))[::-1], distributed.as_completed(loop=client.loop)
         try:
             while waiting or running:
                 while waiting and len(running) < 2 * max(sum(client.nthreads().values()), 1):

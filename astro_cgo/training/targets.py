@@ -42,7 +42,7 @@ def centre_targets(truth: Truth, shape: tuple[int, ...]) -> CentreTargets:
         positive = inside & (distance <= 1) & suited[:, None]
         share = np.broadcast_to(LEVEL_WEIGHTS[level] / np.maximum(positive.sum(1, keepdims=True), 1), cells.shape)
         found.append([cells[positive], rows[np.nonzero(positive)[0]], distance[positive], share[positive]])
-    cells, rows, distance, share = map(np.concatenate, zip(*found, strict=True))
+    cells, rows, distance, share = (np.concatenate(part) for part in zip(*found, strict=True))
     order = np.argsort(distance)
     nearest = order[np.unique(cells[order], return_index=True)[1]]
     cells, rows, share = cells[nearest], rows[nearest], share[nearest]
