@@ -67,7 +67,7 @@ def command(path, *options):
             peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
         except psutil.NoSuchProcess:
             continue
-        time.sleep(0.1)
+        time.sleep(0.5)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, line)
     return time.perf_counter() - start, peak / 1e9

@@ -8,7 +8,7 @@ import common
 from astro_cgo import RCNNDetector
 from astro_cgo.training import Recipe, train
 
-SHORT = {"steps": 500, "pool": 40, "bfloat16": True}
+SHORT = {"steps": 300, "pool": 40, "bfloat16": True}
 CHANGES = {
     "as shipped": {},
     "fixed normalisation": {"train_normalisation": False},

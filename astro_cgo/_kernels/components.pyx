@@ -26,8 +26,12 @@ cdef enum:
 
 cdef inline void _push(uint64_t** trie, int depth, uint64_t rank) noexcept nogil:
     cdef int level
+    cdef uint64_t before
     for level in range(depth):
-        trie[level][rank >> 6] |= <uint64_t>1 << (rank & 63)
+        before = trie[level][rank >> 6]
+        trie[level][rank >> 6] = before | <uint64_t>1 << (rank & 63)
+        if before:
+            break
         rank >>= 6
 
 

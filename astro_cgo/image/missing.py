@@ -12,7 +12,7 @@ SPARSE = 0.3  # above this chance of a zero, the zeros of a photon-counting imag
 IMPROBABLE = 25.0  # minus the log of the chance that a region of zeros called padding is sky
 BRIGHT = 3.0  # in sigmas: only light above this is carried into a gap
 HIGHEST_ARCH = 2.0  # the log of the most that light may rise inside a gap
-PLATEAU = 4  # this many pixels at a bright band's highest value are saturated
+PLATEAU = 2  # this many pairs of neighbours at a bright band's highest value are saturated
 LEAST_RIM = 20  # blocks: a band with less missing has no rim
 RIM_WIDTH, RIM_STEPS = 4.0, (0.65, 0.78, 0.9, 0.97)  # rings of the rim, by the share of data under this blur
 RIM_EXCESS, RIM_MOST = 1.15, 3.0  # within this range of excess noise, a ring's faint light gets its inverse variance
@@ -49,7 +49,7 @@ def find_padding(data: NDArray) -> NDArray | None:
 def find_plateau(data: NDArray, missing: NDArray | None) -> NDArray | None:
     """Return where a noisy band is clipped at its highest value, or None."""
     plateau = data == (data if missing is None else data[~missing]).max()
-    return plateau if np.count_nonzero(plateau) >= PLATEAU else None
+    return plateau if np.count_nonzero(plateau[:, 1:] & plateau[:, :-1]) >= PLATEAU else None
 
 
 def weigh_rim(band: NDArray, missing: NDArray, coverage: NDArray) -> None:
