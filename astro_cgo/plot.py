@@ -68,12 +68,15 @@ def _in_sigmas(data: NDArray, binning: int) -> NDArray:
     return plane / np.float32(max(level_and_scatter(sample[sample != 0])[1], 1e-6))
 
 
-def picture(measurements: Measurements, *, outlines: bool) -> tuple[NDArray, float]:
-    """Return the RGB picture, and how many of the image's pixels one of its own spans."""
+def picture(measurements: Measurements, *, outlines: bool, shown: float = SIDE) -> tuple[NDArray, float]:
+    """Return the RGB picture, and how many of the image's pixels one of its own spans.
+
+    A small image is enlarged towards the size at which it is ``shown``, so that outlines are thin but visible.
+    """
     labels = measurements.segments.labels
     if labels.size == 0:
         raise ValueError("an image with no pixels cannot be drawn")
-    binning, zoom = -(-max(labels.shape) // SIDE), max(SIDE // max(labels.shape), 1)
+    binning, zoom = -(-max(labels.shape) // SIDE), max(int(min(shown, SIDE)) // max(labels.shape), 1)
     rgb = composite(_blue_to_red(measurements), binning).repeat(zoom, 0).repeat(zoom, 1)
     if outlines:
         labels = labels[::binning, ::binning].repeat(zoom, 0).repeat(zoom, 1)
@@ -94,7 +97,7 @@ def draw(measurements: Measurements, ax: Any = None, *, outlines: bool = True) -
         ax = _add_axes(
             pyplot.figure(figsize=(8, 8)), measurements.detection.shape, measurements.wcs, _title(measurements)
         )
-    rgb, scale = picture(measurements, outlines=outlines)
+    rgb, scale = picture(measurements, outlines=outlines, shown=1.5 * max(ax.bbox.size))
     height, width = measurements.detection.shape
     ax.imshow(rgb, origin="lower", extent=(-0.5, rgb.shape[1] * scale - 0.5, -0.5, rgb.shape[0] * scale - 0.5))
     ax.set(xlim=(-0.5, width - 0.5), ylim=(-0.5, height - 0.5))

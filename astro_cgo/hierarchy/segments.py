@@ -63,7 +63,8 @@ class Segments:
     def merge(self, into: NDArray) -> "Segments":
         """Return new segments, in which each source has joined the label ``into``, unless that is 0."""
         table = np.pad(roots(into - 1) + 1, (1, 0)).astype(np.int32)
-        parent = np.where(table[self.parent] == table[1:], 0, table[self.parent])
+        parent = table[self.parent]
+        parent[into[into > 0] - 1] = 0  # a source that takes others in may have lain on one of them, or on its child
         return replace(self, labels=table[self.labels], parent=parent).keep(into == 0)
 
 
