@@ -26,7 +26,7 @@ def with_unit(image: NDArray, unit: u.UnitBase | None) -> Any:
 
 def values(measured: Any) -> NDArray:
     """Return a catalogue's property as a flat float array, with no unit."""
-    return np.array(getattr(measured, "value", measured), float, ndmin=1)
+    return np.array(measured, float, ndmin=1)
 
 
 def shape_image(detection: NDArray, labels: NDArray, threads: Threads) -> NDArray:
