@@ -42,7 +42,7 @@ _HOMES = {
     "deblend_with_prior": "hierarchy.deblending",
     "read": "io.reader",
 }
-_MODULES = ("errors", "evaluate", "hierarchy", "simulate", "survey", "training")
+_MODULES = ("errors", "evaluate", "hierarchy", "injection", "labels", "simulate", "survey", "training")
 
 
 def __getattr__(name: str) -> Any:

@@ -32,11 +32,21 @@ def _wavelength(name: str) -> float | None:
     return WAVELENGTHS.get(word)
 
 
-def _blue_to_red(measurements: Measurements) -> list[NDArray]:
+def blue_to_red(names: list[str]) -> list[int]:
+    """Return the order of some bands by wavelength, or as they are if a name does not tell."""
+    known = all(map(_wavelength, names))
+    return sorted(range(len(names)), key=lambda index: known and (_wavelength(names[index]) or 0))
+
+
+def hue_shares(count: int) -> NDArray:
+    """Return how much each of some bands, from blue to red, adds to red, green and blue."""
+    distance = np.abs(np.linspace(0, 2, count) - np.array([[2], [1], [0]]))
+    return (1 - distance + distance.min(1, keepdims=True)).clip(0).astype(np.float32)
+
+
+def _shown_bands(measurements: Measurements) -> list[NDArray]:
     bands = [one.band for one in measurements.bands if one.calibration is not None]
-    if all(_wavelength(band.name) for band in bands):
-        bands.sort(key=lambda band: _wavelength(band.name) or 0)
-    return [band.data for band in bands] or [measurements.detection]
+    return [bands[index].data for index in blue_to_red([band.name for band in bands])] or [measurements.detection]
 
 
 def composite(bands: list[NDArray], binning: int) -> NDArray:
@@ -47,8 +57,7 @@ def composite(bands: list[NDArray], binning: int) -> NDArray:
     brightness = np.arcsinh((light.clip(BLACK) - BLACK) / SOFTENING) / np.float32(np.arcsinh(top / SOFTENING))
 
     # Bands are scaled so that the typical bright source is white, and the sky is kept grey.
-    distance = np.abs(np.linspace(0, 2, len(planes)) - np.array([[2], [1], [0]]))
-    shares = (1 - distance + distance.min(1, keepdims=True)).clip(0).astype(np.float32)
+    shares = hue_shares(len(planes))
     rgb = np.tensordot(shares, np.array(planes), 1)
     bright = thin(np.flatnonzero(light > 10))
     typical = np.median(rgb.reshape(3, -1)[:, bright] / light.take(bright), 1) if len(bright) else shares.sum(1)
@@ -77,7 +86,7 @@ def picture(measurements: Measurements, *, outlines: bool, shown: float = SIDE) 
     if labels.size == 0:
         raise ValueError("an image with no pixels cannot be drawn")
     binning, zoom = -(-max(labels.shape) // SIDE), max(int(min(shown, SIDE)) // max(labels.shape), 1)
-    rgb = composite(_blue_to_red(measurements), binning).repeat(zoom, 0).repeat(zoom, 1)
+    rgb = composite(_shown_bands(measurements), binning).repeat(zoom, 0).repeat(zoom, 1)
     if outlines:
         labels = labels[::binning, ::binning].repeat(zoom, 0).repeat(zoom, 1)
         padded = np.pad(labels, 1, mode="edge")

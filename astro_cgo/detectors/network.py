@@ -10,8 +10,8 @@ from ..hierarchy.segments import Segments
 from ..networks.acceptance import accept, least_logit
 from ..networks.inference import find_instances
 from ..networks.inputs import make_inputs
-from ..networks.masks import flatten, no_sources
-from ..networks.model import DEVICES, SHIPPED, Model, open_model, read_model
+from ..networks.masks import add_unclaimed, flatten, no_sources
+from ..networks.model import DEVICES, SHIPPED, Model, is_tuned, open_model, read_model
 from ..networks.proposals import Tree
 from .base import Detector
 
@@ -63,9 +63,11 @@ class NetworkDetector(Detector):
         model, inputs = self._open(), make_inputs(channels, threads)
         tree = Tree.build(channels, inputs, threads) if self._uses_tree else None
         found = find_instances(model, inputs, tree, least_logit(self.alpha))
-        return flatten(
-            found[accept(found, channels, self.alpha)], channels, tree, inputs.binning, connectivity, threads
-        )
+        tuned = is_tuned(model.record)
+        found = found[accept(found, channels, self.alpha, tuned=tuned)]
+        segments = flatten(found, channels, tree, inputs, connectivity, threads)
+        # A fine-tuned model has been taught which bright peaks, such as ghosts, are no sources.
+        return segments if tuned else add_unclaimed(segments, channels.matched, connectivity)
 
 
 class RCNNDetector(NetworkDetector):

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import astropy.units as u
 import numpy as np
 from astropy.coordinates import SkyCoord
 from astropy.table import Table
@@ -11,15 +10,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ..errors import InputError, InputTypeError
+from ..image.positions import on_image, pixel_positions
 from ..image.registration import Grid
 
-SKY_COLUMNS = [("ra", "dec"), ("alpha_j2000", "delta_j2000"), ("ra_icrs", "de_icrs"), ("raj2000", "dej2000")]
-PIXEL_COLUMNS = {
-    ("x_centroid", "y_centroid"): 0,
-    ("xcentroid", "ycentroid"): 0,
-    ("x", "y"): 0,
-    ("x_image", "y_image"): 1,
-}
 PEAK_SHARE = 0.3  # a peak of a map marks a source above this share of the highest
 
 
@@ -77,12 +70,8 @@ def _read_prior(prior: Any, grid: Grid) -> Prior:
         if (prior.wcs is None or grid.wcs is None) and prior.detection_image.shape != grid.shape:
             raise InputError("the prior is a result on another grid: it and the image both need a WCS")
         prior = prior.to_table()
-    if isinstance(prior, Table):
-        prior = _from_table(prior, grid)
-    if isinstance(prior, SkyCoord):
-        if grid.wcs is None:
-            raise InputError("the prior has sky positions but the image has no WCS: pass wcs=, or pixel positions")
-        prior = np.column_stack(grid.wcs.world_to_pixel(prior.reshape(-1))) if prior.size else []
+    if isinstance(prior, Table | SkyCoord):
+        prior = pixel_positions(prior, grid, "the prior")
     try:
         array = np.ma.filled(np.ma.array(prior, float), np.nan)
     except (TypeError, ValueError):
@@ -103,35 +92,7 @@ def _read_prior(prior: Any, grid: Grid) -> Prior:
             f"the prior has shape {array.shape}: give a map of {grid.shape}, (N, 2) positions or (N, 4) boxes"
         )
     boxes = np.hstack([(array[:, :2] + array[:, -2:]) / 2, np.abs(array[:, -2:] - array[:, :2]) / 2])
-    boxes = boxes[((boxes[:, :2] > -0.5) & (boxes[:, :2] < np.array(grid.shape[::-1]) - 0.5)).all(1)]
+    boxes = boxes[on_image(boxes[:, :2], grid.shape)]
     if not len(boxes):
         raise InputError(f"the prior is off the image: none of its {len(array)} sources lies on it")
     return Prior(boxes=boxes)
-
-
-def _from_table(table: Table, grid: Grid) -> Any:
-    """Return a table's sky positions if the image has a WCS, or else its pixel positions."""
-    columns = {name.lower().strip("\ufeff "): column for name, column in table.items()}
-    sky = next((column for column in columns.values() if isinstance(column, SkyCoord)), None)
-    for pair in SKY_COLUMNS:
-        if sky is None and set(pair) <= set(columns):
-            ra, dec = (np.ma.filled(columns[name], np.nan) for name in pair)
-            try:
-                sky = SkyCoord(
-                    ra, dec, unit=(u.hourangle if ra.dtype.kind in "SU" else ra.unit or u.deg, dec.unit or u.deg)
-                )
-            except (ValueError, TypeError) as error:
-                raise InputError(f"the prior's columns {pair} do not hold angles: {error}") from error
-    pixels = next((pair for pair in PIXEL_COLUMNS if set(pair) <= set(columns)), None)
-    if sky is not None and (grid.wcs is not None or pixels is None):
-        return sky
-    if pixels is None:
-        raise InputError(
-            f"the prior's table has no positions: it needs ra and dec, or x and y, and has {table.colnames[:12]}"
-        )
-    if any(columns[name].dtype.kind not in "iuf" for name in pixels):
-        raise InputError(f"the prior's columns {pixels} do not hold numbers")
-    return (
-        np.ma.column_stack([np.ma.array(getattr(columns[name], "value", columns[name]), float) for name in pixels])
-        - PIXEL_COLUMNS[pixels]
-    )

@@ -68,17 +68,30 @@ def register(
         band, found, target = bands[index], _calibrate(bands[index]), grid
         note = f"{band.name}: registered onto the common grid of {grid.shape[1]} x {grid.shape[0]} pixels"
         if found is not None and len(found.peaks):
-            peaks = np.column_stack(grid.wcs.world_to_pixel(band.wcs.pixel_to_world(*found.peaks.T)))
-            reference = peaks if reference is None else reference
-            scale = max(pixel_area(grids[index]) / pixel_area(grid), 1) ** 0.5
-            if (shift := find_shift(peaks / scale, reference / scale)) is not None:
-                target = Grid(grid.shape, shifted(grid.wcs, shift * scale))
-                note += "; its sources show its WCS to be off by ({:.1f}, {:.1f}) pixels, so they set its place".format(
-                    *(shift * scale)
-                )
+            if reference is None:
+                reference = convert(found.peaks, band.wcs, grid.wcs)
+            target, remark = checked_grid(grid._replace(sources=reference), grids[index]._replace(sources=found.peaks))
+            note += remark
         result[index] = _resample(band, found, target, partial)
         notes.append(note)
     return Observation(tuple(replace(band, wcs=grid.wcs) for band in result), grid.wcs, tuple(notes))
+
+
+def convert(places: NDArray, wcs: Any, onto: Any) -> NDArray:
+    """Take rows of (x, y) from one WCS's pixels to another's."""
+    return np.column_stack(onto.world_to_pixel(wcs.pixel_to_world(*places.T)))
+
+
+def checked_grid(grid: Grid, other: Grid) -> tuple[Grid, str]:
+    """Return ``grid``, moved if the sources of both show that their WCSs disagree, and a remark if so."""
+    if grid.sources is None or other.sources is None or not len(other.sources):
+        return grid, ""
+    scale = max(pixel_area(other) / pixel_area(grid), 1) ** 0.5
+    if (shift := find_shift(convert(other.sources, other.wcs, grid.wcs) / scale, grid.sources / scale)) is None:
+        return grid, ""
+    x, y = shift * scale
+    remark = f"; its sources show its WCS to be off by ({x:.1f}, {y:.1f}) pixels, so they set its place"
+    return Grid(grid.shape, shifted(grid.wcs, shift * scale)), remark
 
 
 def finest(grids: list[Grid]) -> Grid:
@@ -95,11 +108,11 @@ def _calibrate(band: Band) -> Calibration | None:
     return None if calibrated is None else calibrated.bands[0]
 
 
-def aligned(one: Grid, other: Grid) -> bool:
+def aligned(one: Grid, other: Grid, within: float = ALIGNED) -> bool:
     """Compare on the sky, since a distorted WCS may not invert precisely."""
     y, x = np.meshgrid(*(np.linspace(0, size - 1, 5) for size in one.shape))
     apart = one.wcs.pixel_to_world(x, y).separation(other.wcs.pixel_to_world(x, y)).radian
-    return bool(np.isfinite(apart).any() and np.nanmax(apart) < ALIGNED * pixel_area(one) ** 0.5)
+    return bool(np.isfinite(apart).any() and np.nanmax(apart) < within * pixel_area(one) ** 0.5)
 
 
 def _resample(band: Band, found: Calibration | None, grid: Grid, partial: bool) -> Band:

@@ -1,7 +1,7 @@
 """The files that a user names, and the plan of what to read from them, made from their headers alone."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -68,9 +68,12 @@ class Request:
 
     def absolute(self) -> "Request":
         """Return the same request with absolute paths, for a process in another folder."""
+        return self.with_paths(lambda spec: os.path.abspath(os.path.expanduser(spec)))
+
+    def with_paths(self, change: Callable[[str], str]) -> "Request":
         given = {name: getattr(self, name) for name in ("files", "error", "variance", "weight", "mask", "grid")}
         full: dict[str, Any] = {
-            name: [os.path.abspath(os.path.expanduser(spec)) for spec in _specs(value)]
+            name: [change(spec) for spec in _specs(value)]
             for name, value in given.items()
             if not isinstance(value, Grid | None)
         }

@@ -1,6 +1,7 @@
 """Write several files so that they appear whole or not at all."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -42,3 +43,15 @@ def staged(directory: Path) -> Iterator[Path]:
             yield Path(scratch)
             for path in sorted(Path(scratch).iterdir()):
                 path.replace(directory / path.name)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch file that takes the place of ``path``, or of what it links to, once it is on the disk."""
+    path = path.resolve()
+    with staged(path.parent) as scratch:
+        yield scratch / path.name
+        with (scratch / path.name).open("r+b") as file:
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, scratch / path.name)

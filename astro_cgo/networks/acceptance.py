@@ -15,6 +15,7 @@ LOGIT_SLOPE = 1.1  # how much lower a doubtful source may score for each factor 
 # The heads are timid about a diffuse source, so one of this radius, in FWHMs, that the tree found too gets a bonus.
 DIFFUSE_RADIUS, DIFFUSE_BONUS = 2.0, 1.0
 SLACK = 0.12  # how far below the significant level a compact source may be, as the network drops some noise itself
+TUNED_SLACK = 0.6  # the same for a fine-tuned model, which knows a PSF that the round filter does not match
 WIDE_SHARE = 1.0  # of alpha, for the test at a source's own scale
 
 
@@ -27,7 +28,7 @@ def least_logit(alpha: float) -> float:
     return _doubtful_logit(alpha) - DIFFUSE_BONUS
 
 
-def accept(found: Instances, channels: Channels, alpha: float) -> NDArray:
+def accept(found: Instances, channels: Channels, alpha: float, *, tuned: bool = False) -> NDArray:
     """Return which sources score high enough, and are significant as compact ones or at their own scale."""
     matched, radius = channels.matched, found.boxes[:, 4]
     seeds, steps = seeds_of(found, matched.shape), np.array([-1, 0, 1])
@@ -37,7 +38,7 @@ def accept(found: Instances, channels: Channels, alpha: float) -> NDArray:
         found.from_tree & (radius > DIFFUSE_RADIUS * FWHM_PER_SIGMA * channels.psf)
     )
     likely = logits > np.where(height > channels.level + BEYOND_DOUBT, LEAST_LOGIT, _doubtful_logit(alpha))
-    significant = height > channels.level - SLACK
+    significant = height > channels.level - (TUNED_SLACK if tuned else SLACK)
 
     # A Gaussian's squared half-light radius is 1.39 times its variance.
     extra = np.sqrt(np.maximum(radius**2 / 1.39 - channels.blur**2, 1e-9))

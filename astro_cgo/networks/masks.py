@@ -14,6 +14,7 @@ from ..hierarchy.footprints import whole_islands
 from ..hierarchy.scene import ISOPHOTE
 from ..hierarchy.segments import IRREGULAR, Segments, finish, label_islands, relabel
 from .inference import Instances
+from .inputs import Inputs
 from .layout import CLASSES, MASK
 from .proposals import Tree
 
@@ -30,7 +31,7 @@ def seeds_of(found: Instances, shape: tuple[int, ...]) -> NDArray:
 
 
 def flatten(
-    found: Instances, channels: Channels, tree: Tree | None, binning: float, connectivity: int, threads: Threads
+    found: Instances, channels: Channels, tree: Tree | None, inputs: Inputs, connectivity: int, threads: Threads
 ) -> Segments:
     """Give each pixel to the source that is brightest there. A source's parent is the one whose mask it lies in."""
     matched = channels.matched
@@ -44,7 +45,7 @@ def flatten(
     owners = np.where(bright, np.abs(owners), owners.clip(0))
     _free_seeds(found, owners, seeds, under >= 0)
     if tree is not None:
-        _add_outskirts(found, owners, tree, binning)
+        _add_outskirts(found, owners, tree, inputs)
 
     sources = np.flatnonzero(under >= 0)
     sources = sources[np.argsort(seeds[sources])]
@@ -53,8 +54,7 @@ def flatten(
     labels = finish(owners, table, seeds[sources], None, connectivity, threads)
     found = found[sources]
     parent = _parents(found, labels, table[under[sources]])
-    segments = Segments(labels, seeds[sources], parent, matched.take(seeds[sources]).astype(float), _columns(found))
-    return _add_unclaimed(segments, matched, connectivity)
+    return Segments(labels, seeds[sources], parent, matched.take(seeds[sources]).astype(float), _columns(found))
 
 
 def _columns(found: Instances) -> dict[str, NDArray]:
@@ -84,7 +84,7 @@ def _parents(found: Instances, labels: NDArray, under: NDArray) -> NDArray:
     return np.where(area[under] < PARENT_AREA * area[1:], 0, under)
 
 
-def _add_unclaimed(segments: Segments, matched: NDArray, connectivity: int) -> Segments:
+def add_unclaimed(segments: Segments, matched: NDArray, connectivity: int) -> Segments:
     """Make a source, with no score or class, of any bright peak that the network passed over."""
     labels, unclaimed = segments.labels, (matched > UNCLAIMED / 3) & (segments.labels == 0)
     if not unclaimed.any() or matched[unclaimed].max() < UNCLAIMED:
@@ -113,12 +113,12 @@ def _free_seeds(found: Instances, owners: NDArray, seeds: NDArray, pasted: NDArr
             owners[y, x], seeds[row] = beside[row, 0], nearest[0] * width + nearest[1]
 
 
-def _add_outskirts(found: Instances, owners: NDArray, tree: Tree, binning: float) -> None:
+def _add_outskirts(found: Instances, owners: NDArray, tree: Tree, inputs: Inputs) -> None:
     """Give a large source the unclaimed pixels of the node at its centre, and those of that node's arms."""
-    boxes = (tree.nodes.boxes + np.array([0.5, 0.5, 0, 0, 0])) * binning - [0.5, 0.5, 0, 0, 0]
+    boxes = inputs.to_image(tree.nodes.boxes)
     size = np.sqrt(boxes[:, 2] * boxes[:, 3])
     heir = owners.take(nearest_pixels(boxes[:, :2], owners.shape[1]))
-    heir *= (size > OUTSKIRTS * binning) & (np.pad(found.sizes, (1, 0))[heir] > 0.4 * size)
+    heir *= (size > OUTSKIRTS * inputs.binning) & (np.pad(found.sizes, (1, 0))[heir] > 0.4 * size)
     if heir.any():
         relabel(tree.owners, np.pad(heir[tree.whole], (1, 0)))
         np.copyto(owners, tree.owners, where=owners == 0)

@@ -21,6 +21,7 @@ DEVICES = ("auto", "cpu", "cuda")
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 METADATA = "astro_cgo"  # the key of the model's record
 OUTPUTS = ("first", "second")
+SIMULATED = "simulated"  # the data of a model that has seen no user's image
 LARGEST = 1 << 28  # bytes
 
 
@@ -55,6 +56,11 @@ def parse_record(text: str | None, origin: str) -> dict[str, Any]:
     if newer:
         raise InputError(f"{origin} is in model format {record['format']}, from a newer astro_cgo: upgrade")
     return record
+
+
+def is_tuned(record: dict[str, Any]) -> bool:
+    """Return whether a model has been trained on users' images."""
+    return bool(record.get("tuned"))
 
 
 class Model:

@@ -2,6 +2,7 @@
 
 from .exposure import simulate_noise
 from .field import Field, simulate_field
+from .psf import ImagePSF
 from .survey import SURVEYS, Survey, random_survey
 
-__all__ = ["SURVEYS", "Field", "Survey", "random_survey", "simulate_field", "simulate_noise"]
+__all__ = ["SURVEYS", "Field", "ImagePSF", "Survey", "random_survey", "simulate_field", "simulate_noise"]

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from ..errors import InputError
 from .exposure import Seed, add_glare, expose
 from .outlines import Outline, trace
-from .sources import draw_sources, render
+from .sources import draw_sources, overlap, render
 from .survey import SURVEYS, Survey
 
 ISOPHOTE = 0.3  # a true segment ends at this many sigmas of the combined bands...
@@ -92,10 +92,9 @@ def render_sky(survey: Survey, shape: tuple[int, int], rng: np.random.Generator,
         flux[index], combined = stamp.sum((1, 2)), np.einsum("b,byx->yx", weights, stamp)
         edge = min(ISOPHOTE, PEAK_SHARE * float(combined.max()))
         if outlines:
-            traced.append(trace(combined / edge, source.x - x0, source.y - y0))
-        inside = np.s_[max(-y0, 0) : shape[0] - y0, max(-x0, 0) : shape[1] - x0]
+            traced.append(trace(combined / edge, source.x - x0, source.y - y0, ghosts=survey.psf is not None))
+        box, inside = overlap(x0, y0, stamp, shape)
         stamp, combined = stamp[:, *inside], combined[inside]
-        box = np.s_[max(y0, 0) : max(y0, 0) + stamp.shape[1], max(x0, 0) : max(x0, 0) + stamp.shape[2]]
         light[:, *box] += stamp
         owned = (combined > brightest[box]) & (combined > edge)
         segments[box][owned] = index + 1
@@ -110,14 +109,18 @@ def render_sky(survey: Survey, shape: tuple[int, int], rng: np.random.Generator,
     return Sky(light, segments, truth, traced)
 
 
+def gaps(places: NDArray, snr: NDArray) -> NDArray:
+    """Return the distance from each (x, y) to the nearest stronger source, if that is among its neighbours."""
+    distance, neighbour = KDTree(places).query(places, 16)
+    return np.where(np.pad(snr, (0, 1))[neighbour] > snr[:, None], distance, np.inf).min(1)
+
+
 def _mark_targets(truth: Table, segments: NDArray, fwhm: float) -> None:
     places = np.column_stack([truth["x"], truth["y"]])
     px, py = pixels = np.rint(places.T).astype(int)
     snr = np.asarray(truth["snr"])
-    distance, neighbour = KDTree(places).query(places, 16)
-    stronger = np.pad(snr, (0, 1))[neighbour] > snr[:, None]
     truth["px"], truth["py"] = px, py
-    truth["gap"] = np.where(stronger, distance, np.inf).min(1) / fwhm
+    truth["gap"] = gaps(places, snr) / fwhm
     truth["visible"] = segments[py, px] == truth["label"]
     inside = ((pixels.T >= EDGE) & (np.array(segments.shape[::-1]) - EDGE > pixels.T)).all(1)
     truth["target"] = truth["visible"] & inside & (snr >= TARGET_SNR) & (truth["gap"] >= 1)

@@ -23,9 +23,16 @@ class Outline(NamedTuple):
     map: NDArray
 
 
-def trace(light: NDArray, x: float, y: float) -> Outline:
-    """Outline a source centred on (x, y), from an image of its light that is 1 at its segment's edge."""
+def trace(light: NDArray, x: float, y: float, *, ghosts: bool = False) -> Outline:
+    """Outline a source centred on (x, y), from an image of its light that is 1 at its segment's edge.
+
+    If it may have ``ghosts``, whatever stands apart from its peak is left out.
+    """
     inside = light > 1
+    if ghosts:
+        islands = ndimage.label(inside)[0]
+        inside = islands == islands.flat[light.argmax()]
+        light = np.where(inside | (islands == 0), light, 0)
     dy, dx = np.arange(light.shape[0]) - y, np.arange(light.shape[1]) - x
     width, height = (max(np.abs(d[inside.any(axis)]).max(initial=0) + 0.5, SMALLEST) for d, axis in ((dx, 0), (dy, 1)))
     growth = np.bincount((2 * np.hypot(dx, dy[:, None])).astype(int).ravel(), light.ravel()).cumsum()

@@ -73,7 +73,8 @@ def render(source: Source, survey: Survey, angle: float, rng: np.random.Generato
     noise = np.array(survey.noise or np.ones(len(survey.fwhm)), np.float32)[:, None, None]
     if source.kind == "artefact":
         return _render_hit(source.snr, noise, rng), round(source.x) - 8, round(source.y) - 8
-    reach = max(survey.fwhm) * (2 + 1.1 * source.snr**0.25) + source.radius * min(3.5 + source.snr**0.2, 7)
+    reach = max(survey.fwhm) * (2 + 1.1 * source.snr**0.25) if survey.psf is None else survey.psf.reach(source.snr) + 1
+    reach += source.radius * min(3.5 + source.snr**0.2, 7)
     size = fft.next_fast_len(2 * int(min(reach, LARGEST_STAMP)) + 1, real=True)
     x0, y0 = round(source.x) - size // 2, round(source.y) - size // 2
     wavelength = np.linspace(-1, 1, len(survey.fwhm), dtype=np.float32)[:, None, None]
@@ -81,7 +82,9 @@ def render(source: Source, survey: Survey, angle: float, rng: np.random.Generato
     if source.radius:
         parts = draw_galaxy(source.kind, source.radius, survey, size, rng)
         light = light * sum(np.exp(redder * wavelength) * fft.rfft2(part.astype(np.float32)) for part, redder in parts)
-    spectrum = light * fft.rfft2(_moffat(size, survey, angle, source.x - x0, source.y - y0))
+    x, y = source.x - x0, source.y - y0
+    psf = fft.rfft2(_moffat(size, survey, angle, x, y)) if survey.psf is None else survey.psf.spectrum(size, x, y)
+    spectrum = light * psf
     stamp = fft.irfft2(spectrum, (size, size)).clip(0)
 
     kernel = np.exp(-0.5 * (offsets(size) / max(survey.correlation, 1e-3)) ** 2)
@@ -91,6 +94,12 @@ def render(source: Source, survey: Survey, angle: float, rng: np.random.Generato
     signal, variance = energy.sum((1, 2)), (energy * noise**2) @ power[: size // 2 + 1] @ power
     snr = np.sqrt((signal[signal > 0] ** 2 / variance[signal > 0]).sum()) / size
     return stamp * np.float32(source.snr / snr), x0, y0
+
+
+def overlap(x0: int, y0: int, stamp: NDArray, shape: tuple[int, ...]) -> tuple[tuple[slice, slice], ...]:
+    """Return the part of an image that a stamp covers, given its first pixel, and that part of the stamp."""
+    box = np.s_[max(y0, 0) : y0 + stamp.shape[-2], max(x0, 0) : x0 + stamp.shape[-1]]
+    return box, np.s_[max(-y0, 0) : shape[0] - y0, max(-x0, 0) : shape[1] - x0]
 
 
 def _draw_colours(source: Source, survey: Survey, wavelength: NDArray, rng: np.random.Generator) -> NDArray:

@@ -7,6 +7,7 @@ from types import MappingProxyType
 import numpy as np
 
 from ..errors import InputError
+from .psf import ImagePSF
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,8 @@ class Survey:
         The scatter, in units of the noise, that sources too faint to list add to a pixel.
     flaws : float
         The chance that an image has each of: gaps, a step in depth, ripples in the sky.
+    psf : `ImagePSF`, optional
+        It takes the place of the Moffat profile. ``fwhm`` then only sets the galaxies' sizes and what is a blend.
     """
 
     fwhm: tuple[float, ...] = (4.4, 3.9, 3.5)
@@ -82,12 +85,15 @@ class Survey:
     trails: float = 0
     confusion: float = 0.0
     flaws: float = 0.0
+    psf: ImagePSF | None = None
 
     def __post_init__(self) -> None:
         if not self.fwhm or min(self.fwhm) <= 0:
             raise InputError(f"fwhm={self.fwhm} must hold one positive width for each band")
         if self.noise is not None and (len(self.noise) != len(self.fwhm) or min(self.noise) <= 0):
             raise InputError(f"noise={self.noise} must hold one positive value for each of {len(self.fwhm)} bands")
+        if self.psf is not None and len(self.psf.images) not in (1, len(self.fwhm)):
+            raise InputError(f"psf has {len(self.psf.images)} images: give one, or one for each of {len(self.fwhm)}")
 
 
 def random_survey(rng: np.random.Generator) -> Survey:

@@ -3,7 +3,9 @@
 from ..errors import needing
 
 with needing("train", "training"):
+    from .lessons import Injected, Labelled, Referenced
     from .recipe import Recipe
     from .run import train
+    from .tuning import fine_tune
 
-__all__ = ["Recipe", "train"]
+__all__ = ["Injected", "Labelled", "Recipe", "Referenced", "fine_tune", "train"]

@@ -27,7 +27,7 @@ def losses(network: Network, example: Example, smoothness: float, rng: np.random
     feed = inputs.tile(slice(0, None), slice(0, None))
     shape = feed["planes"].shape[2:]
     features, centres = network.backbone(**{name: tensor(value) for name, value in feed.items()})
-    terms = _centre_losses(centres.float(), truth, shape)
+    terms = _centre_losses(centres.float(), example, shape)
 
     proposals = from_centres(centres.detach().float().cpu().numpy(), shape, inputs.fwhm)
     if example.tree is not None:
@@ -53,14 +53,18 @@ def losses(network: Network, example: Example, smoothness: float, rng: np.random
     weights = _size_weights(proposals.boxes)
     if example.tree is not None:  # the anchors of one node share its weight
         weights /= np.where(proposals.node < 0, 1, np.bincount(proposals.node + 1)[proposals.node + 1] ** 0.7)
-    counted = tensor(weights * (positive | (rows < 0)), dtype=torch.float32)[:scored]
+    counted = tensor(weights * (positive | ((rows < 0) & example.is_known(proposals.boxes))), dtype=torch.float32)[
+        :scored
+    ]
     errors = functional.binary_cross_entropy_with_logits(
         values[:scored, 0], tensor(positive[:scored]).float(), reduction="none"
     )
     terms["score"] = 3 * (counted * errors).sum() / SOURCES
     boxes, rows, weight = proposals.boxes[positive], rows[positive], tensor(weights[positive], dtype=torch.float32)
     values, masks = values[tensor(positive)], masks[tensor(positive)]
-    errors = functional.cross_entropy(values[:, 1 : 1 + len(CLASSES)], tensor(truth.classes[rows]), reduction="none")
+    errors = functional.cross_entropy(
+        values[:, 1 : 1 + len(CLASSES)], tensor(truth.classes[rows]), ignore_index=-1, reduction="none"
+    )
     terms["class"] = 0.4 * (weight * errors).sum() / SOURCES
     terms["box"] = _delta_loss(values[:, -5:], encode(boxes, truth.boxes[rows]), weights[positive])
     return terms | _mask_losses(masks, boxes, truth, rows, weight, smoothness)
@@ -80,9 +84,9 @@ def _delta_loss(deltas: Tensor, targets: NDArray, weights: NDArray) -> Tensor:
     return (errors * deltas.new_tensor(weights[:, None] * DELTA_WEIGHTS)).sum() / SOURCES
 
 
-def _centre_losses(centres: Tensor, truth: Truth, shape: tuple[int, ...]) -> dict[str, Tensor]:
+def _centre_losses(centres: Tensor, example: Example, shape: tuple[int, ...]) -> dict[str, Tensor]:
     """Return the focal loss of the centre map, and the loss of its boxes."""
-    targets = centre_targets(truth, shape)
+    targets = centre_targets(example, shape)
     signs = np.ones(len(targets.weights), np.float32)
     signs[targets.cells] = -1
     wrong = centres[0] * centres.new_tensor(signs)

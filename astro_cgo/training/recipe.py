@@ -49,6 +49,6 @@ class Recipe:
         if not 0 < self.rate < 1:
             raise InputError(f"rate must lie between 0 and 1, not {self.rate}")
 
-    def rate_at(self, step: int) -> float:
+    def rate_at(self, step: float) -> float:
         """Warm up, hold, and fall linearly over the last three fifths."""
         return self.rate * min((step + 1) / min(150, 0.1 * self.steps + 1), 1, (self.steps - step) / (0.6 * self.steps))

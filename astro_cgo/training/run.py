@@ -1,5 +1,6 @@
 """A whole training run: from a recipe to a model file."""
 
+import math
 import os
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 
 from ..errors import DeviceError
 from ..io.staging import check_writable, staged
-from ..networks.model import SHIPPED, digest, read_model
+from ..networks.model import SHIPPED, SIMULATED, digest, is_tuned, read_model
 from .examples import SimulatedScene
 from .export import from_onnx, to_onnx
 from .modules import Network
@@ -31,7 +32,8 @@ def train(
     overwrite: bool = False,
     progress: bool = True,
     make_scene: SceneMaker = SimulatedScene.make,
-    data: Any = "simulated",
+    data: Any = SIMULATED,
+    seconds: float = math.inf,
 ) -> None:
     """Train a model for both network detectors, and write it as ONNX.
 
@@ -48,6 +50,9 @@ def train(
     overwrite, progress : bool
     make_scene, data
         What gives the scenes, and a description of them for the model's record.
+    seconds : float
+        The longest that the steps may take. The schedule is shortened to fit, so a run that reaches
+        this limit cannot be repeated exactly.
     """
     output, recipe = Path(output), recipe or Recipe()
     check_writable(output.parent, [output.name], overwrite)
@@ -55,16 +60,18 @@ def train(
         raise DeviceError("device='cuda' cannot be used: PyTorch finds no GPU; use device='auto' or 'cpu'")
     origin = {"start": None if start is None else digest(read_model(start_path(start))), "data": data}
     if start is None:
-        network = Network()
+        network, earlier = Network(), None
         network.init(torch.Generator().manual_seed(recipe.seed))
     else:
-        network = from_onnx(start_path(start))[0]
+        network, earlier = from_onnx(start_path(start))
     place = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
     network.to(place, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     checkpoint = output.with_name(f"{output.name}.checkpoint")
-    Trainer(network, recipe, make_scene, origin).run(checkpoint, n_threads, progress=progress)
-    content = to_onnx(network, {"recipe": asdict(recipe)} | origin)
+    trainer = Trainer(network, recipe, make_scene, origin, seconds)
+    trainer.run(checkpoint, n_threads, progress=progress)
+    history = {"steps": trainer.step, "earlier": earlier, "tuned": data != SIMULATED or is_tuned(earlier or {})}
+    content = to_onnx(network, {"recipe": asdict(recipe)} | origin | history)
     with staged(output.parent) as scratch:
         (scratch / output.name).write_bytes(content)
     checkpoint.unlink()

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from ..networks.layout import RADII, STRIDES, anchors, encode, level_sizes
-from .examples import Truth
+from .examples import Example, Truth
 
 LIMITS = (0, 4.5, 9.0, 20.0, np.inf)  # the half-light radii that each level of the centre map is for...
 OVERLAP = 1.2  # ...and by what factor it reaches past them
@@ -24,10 +24,12 @@ class CentreTargets(NamedTuple):
     delta_weights: NDArray
 
 
-def centre_targets(truth: Truth, shape: tuple[int, ...]) -> CentreTargets:
+def centre_targets(example: Example, shape: tuple[int, ...]) -> CentreTargets:
     """Mark the cells at each source's centre, on the levels for its size; cells near those do not count."""
     heights, widths, starts = level_sizes(shape)
     weights = np.repeat(np.float32(LEVEL_WEIGHTS), np.diff(starts)[: len(RADII)])
+    if (truth := example.truth).known is not None:
+        weights *= example.is_known(anchors(np.arange(len(weights)), shape))
     radius, steps, found = truth.boxes[:, 4], np.indices((7, 7)).reshape(2, -1) - 3, []
     for level, stride in enumerate(STRIDES[: len(RADII)]):
         low, high = LIMITS[level], LIMITS[level + 1]

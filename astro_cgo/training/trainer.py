@@ -1,5 +1,6 @@
 """The training loop. Each step's examples follow from the seed and its number, so a resumed run is the same run."""
 
+import math
 import pickle
 import time
 from collections.abc import Callable
@@ -28,21 +29,35 @@ SceneMaker = Callable[[int, np.random.Generator], Scene]
 
 
 class Trainer:
-    """Trains a network in place. ``origin`` is whatever else a checkpoint must share with the run that resumes it."""
+    """Trains a network in place. ``origin`` is whatever else a checkpoint must share with the run that resumes it.
+
+    With a limit of ``seconds``, the recipe's schedule is run through in that time if its steps would take longer.
+    """
 
     def __init__(
-        self, network: Network, recipe: Recipe, make_scene: SceneMaker = SimulatedScene.make, origin: Any = None
+        self,
+        network: Network,
+        recipe: Recipe,
+        make_scene: SceneMaker = SimulatedScene.make,
+        origin: Any = None,
+        seconds: float = math.inf,
     ) -> None:
         self.network, self.recipe, self.make_scene = network, recipe, make_scene
         self.optimiser, self.step = Optimiser(network, torch.bfloat16 if recipe.bfloat16 else torch.float32), 0
         self.identity = {"format": CHECKPOINT_FORMAT, "recipe": asdict(recipe), "origin": origin}
+        self.seconds, self.spent = seconds, 0.0
         self.running: dict[str, float] = {}
         self._scenes: dict[int, Scene] = {}
+
+    @property
+    def progress(self) -> float:
+        """How far the schedule has got, in steps."""
+        return max(self.step, self.recipe.steps * self.spent / self.seconds)
 
     def save(self, path: Path) -> None:
         state = {"step": self.step, "network": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
         with staged(path.parent) as scratch:
-            torch.save(self.identity | state, scratch / path.name)
+            torch.save(self.identity | state | {"spent": self.spent}, scratch / path.name)
 
     def resume(self, path: Path) -> None:
         try:
@@ -54,7 +69,7 @@ class Trainer:
             raise InputError(f"{path} is from a run with other settings or data: repeat them, or remove it")
         self.network.load_state_dict(state["network"])
         self.optimiser.load_state_dict(state["optimiser"])
-        self.step = state["step"]
+        self.step, self.spent = state["step"], state.get("spent", 0.0)
 
     def run(
         self,
@@ -69,13 +84,18 @@ class Trainer:
             self.resume(checkpoint)
         before, saved = torch.get_num_threads(), time.monotonic()
         torch.set_num_threads(1)  # each example has a thread of its own
-        bar = tqdm(initial=self.step, total=self.recipe.steps, disable=not progress, unit="step", mininterval=2)
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        bar = tqdm(
+            initial=self.progress, total=self.recipe.steps, disable=not progress, bar_format=layout, mininterval=2
+        )
         try:
             with Threads(n_threads) as threads, bar:
-                while self.step < (until or self.recipe.steps):
+                while self.progress < (until or self.recipe.steps):
+                    start = time.monotonic()
                     self._take_step(threads)
+                    self.spent += time.monotonic() - start
                     bar.set_postfix({name: f"{value:.3f}" for name, value in self.running.items()}, refresh=False)
-                    bar.update()
+                    bar.update(min(self.progress, self.recipe.steps) - bar.n)
                     if checkpoint is not None and time.monotonic() > saved + CHECKPOINT_SECONDS:
                         self.save(checkpoint)
                         saved = time.monotonic()
@@ -100,7 +120,7 @@ class Trainer:
     def _take_step(self, threads: Threads) -> None:
         recipe, numbers = self.recipe, self._scene_numbers(threads)
         self.network.backbone.normalisation.requires_grad_(
-            recipe.train_normalisation and self.step > 0.1 * recipe.steps
+            recipe.train_normalisation and self.progress > 0.1 * recipe.steps
         )
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
 
@@ -119,7 +139,7 @@ class Trainer:
             known = [part for part in parts if part is not None]
             weight.grad = torch.stack(known).sum(0) / recipe.batch if known else None
         if torch.nn.utils.clip_grad_norm_(weights, LARGEST_GRADIENT).isfinite():
-            self.optimiser.step(recipe.rate_at(self.step), threads.map)
+            self.optimiser.step(recipe.rate_at(self.progress), threads.map)
         self.step += 1
         for name, value in (item for one in terms for item in one.items()):
             self.running[name] = 0.997 * self.running.get(name, value) + 0.003 * value

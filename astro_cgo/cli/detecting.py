@@ -1,4 +1,4 @@
-"""What each command does."""
+"""The commands that find and measure sources."""
 
 import sys
 from argparse import Namespace
@@ -13,20 +13,17 @@ from tqdm import tqdm
 
 import astro_cgo
 
-from ..errors import InputError, OutputError, TooLargeError
-from ..io.files import split_selector
+from ..errors import InputError, TooLargeError
 from ..io.reader import read_request
 from ..io.request import Request
-from ..io.staging import check_writable
 from ..io.store import stored_notes
 from ..io.tables import read_table_or_image
-from .parser import DETECTORS
+from .options import check_outputs, make_detector, make_request
 
 if TYPE_CHECKING:
     from ..result import Result
 
 ONE_TILE, VERY_LARGE = 4096, 10_000**2  # a side that needs no workers, and the pixels that get them unasked
-INPUTS = ("error", "variance", "weight", "mask")
 OUTPUTS = ("segmentation.fits", "catalog.fits", "sky.fits", "noise.fits", "detection.fits")
 
 
@@ -35,7 +32,7 @@ class _Report:
 
     def __init__(self, options: Namespace, first: str) -> None:
         self._quiet, self._said = options.quiet, 0
-        self._bar = tqdm(total=4, desc=first, disable=options.quiet or None, delay=1, leave=False, unit="step")
+        self._bar = tqdm(total=3, desc=first, disable=options.quiet or None, delay=1, leave=False, unit="step")
 
     def say(self, lines: Iterable[str]) -> None:
         for line in () if self._quiet else lines:
@@ -54,14 +51,14 @@ class _Report:
 
 def detect(options: Namespace) -> None:
     _check_output(options)
-    request = _request(options, options.grid)
+    request = make_request(options, options.grid)
     if _needs_tiles(request, options):
-        _detect_mosaic(_make_detector(options), request, options)
+        _detect_mosaic(make_detector(options), request, options)
         return
     report, prior = _Report(options, "reading"), None if options.prior is None else _read_prior(Path(options.prior))
     with ThreadPoolExecutor(1) as background:  # decompression frees the GIL, and the imports take as long
         reading = background.submit(read_request, request, options.threads)
-        detector = _make_detector(options)
+        detector = make_detector(options)
         if not options.no_preview:
             import_module("astro_cgo.plot")
         observation = reading.result()
@@ -102,7 +99,7 @@ def _detect_mosaic(detector: Any, request: Request, options: Namespace) -> None:
 def batch(options: Namespace) -> None:
     from .. import survey
 
-    detector = _make_detector(options)
+    detector = make_detector(options)
     with survey.cluster(options.workers, options.scheduler):
         report = survey.detect_batch(detector, options.manifest, options.output, **_survey_options(options))
     failed = report[report["status"] == "failed"]
@@ -126,7 +123,7 @@ def _output_options(options: Namespace) -> dict[str, Any]:
 def measure(options: Namespace) -> None:
     _check_output(options)
     report, saved = _Report(options, "reading"), astro_cgo.Result.read(options.result)
-    observation = read_request(_request(options, saved.grid))
+    observation = read_request(make_request(options, saved.grid))
     report.step("calibrating", saved.notes + list(observation.notes))
     _write(saved.measure(observation), options, report)
 
@@ -136,7 +133,7 @@ def demo(options: Namespace) -> None:
     from ..simulate import simulate_field
 
     _check_output(options)
-    detector, report = _make_detector(options), _Report(options, "simulating")
+    detector, report = make_detector(options), _Report(options, "simulating")
     field = simulate_field(options.survey, seed=abs(options.seed))
     report.step("detecting", ())
     result = detector.detect(field.data, aperture_radius=options.aperture)
@@ -144,51 +141,16 @@ def demo(options: Namespace) -> None:
     report.say([f"Against the truth: {evaluate(result.segmentation, field.segments, field.truth)}"])
 
 
-def train(options: Namespace) -> None:
-    from .. import training
-
-    given = {name: getattr(options, name) for name in ("steps", "batch", "rate", "seed", "bfloat16")}
-    recipe = training.Recipe(**{name: value for name, value in given.items() if value is not None})
-    settings = {"start": options.start, "device": options.device, "n_threads": options.threads}
-    training.train(options.output, recipe, overwrite=options.overwrite, progress=not options.quiet, **settings)
-
-
-def _make_detector(options: Namespace) -> Any:
-    settings = {"alpha": options.alpha, "fwhm": options.fwhm, "n_threads": options.threads}
-    network = {"model": options.model, "device": options.device}
-    if options.detector == "cgo" and any(network.values()):
-        raise InputError("--model and --device need --detector rcnn or --detector hybrid")
-    settings |= network
-    kind = getattr(astro_cgo, DETECTORS[options.detector])
-    return kind(**{name: value for name, value in settings.items() if value is not None})
-
-
-def _request(options: Namespace, grid: Any) -> Request:
-    given = {name: getattr(options, name) for name in (*INPUTS, "bad_bits", "zero_point")}
-    bands = options.bands and [name for text in options.bands for name in text.split(",")]
-    return Request(options.files, bands=bands, grid=grid, **given)
-
-
 def _read_prior(path: Path) -> Any:
     return astro_cgo.Result.read(path) if path.is_dir() else read_table_or_image(path)
 
 
 def _check_output(options: Namespace) -> None:
-    """Fail before the work is done, and never let an output take an input's place."""
-    directory = Path(options.output)
-    check_writable(directory, OUTPUTS[: 5 if options.check_images else 2], options.overwrite)
-    outputs = {(directory / name).resolve() for name in OUTPUTS[: 5 if options.check_images else 2]}
-    for name in ("files", "grid", "prior", *INPUTS):
-        given = getattr(options, name, None) or []
-        for spec in [given] if isinstance(given, str) else given:
-            if split_selector(spec)[0].resolve() in outputs:
-                raise OutputError(f"{spec} is an input, and an output would replace it: choose another folder with -o")
+    check_outputs(options, Path(options.output), OUTPUTS[: 5 if options.check_images else 2], options.overwrite)
 
 
 def _write(result: "Result", options: Namespace, report: _Report) -> None:
-    report.step("measuring", result.notes)
-    result.to_table()
-    report.step("writing", result.notes)
+    report.step("measuring and writing", result.notes)
     paths = result.write(options.output, **_output_options(options))
     report.close()
     report.say([f"{len(result)} sources; wrote {', '.join(paths)}"])

@@ -1,0 +1,63 @@
+"""From the options that several commands share, to what they name."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import astro_cgo
+
+from ..errors import InputError, OutputError
+from ..io.files import split_selector
+from ..io.request import Request
+from ..io.staging import check_writable
+from .parser import DETECTORS
+
+PLANES = ("error", "variance", "weight", "mask")
+INPUTS = ("files", "grid", "prior", "reference", "data", "inject", "psf", "truth", "image", "source", *PLANES)
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """Return the values that the user gave, so that the others keep the library's defaults."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def say(options: Namespace, lines: Iterable[str]) -> None:
+    for line in () if options.quiet else lines:
+        print(line, flush=True)
+
+
+def make_detector(options: Namespace) -> Any:
+    network = given(model=options.model, device=options.device)
+    if options.detector == "cgo" and network:
+        raise InputError("--model and --device need --detector rcnn or --detector hybrid")
+    kind = getattr(astro_cgo, DETECTORS[options.detector])
+    return kind(**given(alpha=options.alpha, fwhm=options.fwhm, n_threads=options.threads), **network)
+
+
+def make_request(options: Namespace, grid: Any = None, files: list[str] | None = None) -> Request:
+    planes = {name: getattr(options, name) for name in (*PLANES, "bad_bits", "zero_point")}
+    bands = options.bands and [name for text in options.bands for name in text.split(",")]
+    return Request(files or options.files, bands=bands, grid=grid, **planes)
+
+
+def read_psf(specs: list[str] | None) -> Any:
+    if not specs:
+        return None
+    images = [band.data for spec in specs for band in astro_cgo.read(spec).bands]
+    if len({image.shape for image in images}) > 1:
+        raise InputError("the images of --psf have different shapes")
+    return images
+
+
+def check_outputs(options: Namespace, directory: Path, names: Iterable[str], overwrite: bool) -> None:
+    """Fail before the work is done, and never let an output take an input's place."""
+    names = list(names)
+    check_writable(directory, names, overwrite)
+    outputs = {(directory / name).resolve() for name in names}
+    waiting = [getattr(options, name, None) for name in INPUTS]
+    while waiting:
+        if isinstance(spec := waiting.pop(), list):
+            waiting += spec
+        elif spec and split_selector(spec)[0].resolve() in outputs:
+            raise OutputError(f"{spec} is an input, and an output would replace it: choose another with -o")

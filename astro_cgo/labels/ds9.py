@@ -1,0 +1,100 @@
+"""Labels as DS9 regions. The class and the origin are tags, and the note is the text."""
+
+import string
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import astropy.units as u
+import numpy as np
+import regions
+
+from ..errors import InputError
+from ..image.registration import Grid
+from ..io.tables import read_text
+from .model import CHECKED, KINDS, ORIGINS, UNCLASSIFIED, Item, Labels, numbered
+from .shapes import Ellipse, Polygon, Shape
+
+COLOURS = dict(zip((*KINDS, CHECKED), ("yellow", "cyan", "red", "white", "green"), strict=True))
+PLAIN = " " + "".join(set(string.punctuation) - set("{}%;#|\\\"'="))  # the rest would end the text, or be read as more
+POINT_RADIUS = 3.0  # of the circle that stands for a point
+PIECE = "object "  # begins the tag that the outlines of one polygon share
+
+
+def escape(note: str) -> str:
+    """Return a note as one line of ASCII that no format takes for anything but text."""
+    text = quote(note, PLAIN, errors="surrogatepass")
+    return text[:-1] + "%20" if text.endswith(" ") else text
+
+
+def to_ds9(labels: Labels) -> str:
+    """Return the text of a region file, in the image's own pixels."""
+    lines = ["# Region file format: DS9", "image"]
+    for key, item in labels.items.items():
+        shape = item.shape
+        tail = f"color={COLOURS[item.kind]} tag={{{item.kind}}} tag={{{item.origin}}}"
+        tail += f" text={{{escape(item.note)}}}" * bool(item.note)
+        if isinstance(shape, Ellipse):
+            lines.append(f"ellipse({shape.x + 1:.2f},{shape.y + 1:.2f},{shape.a},{shape.b},{shape.angle}) # {tail}")
+            continue
+        tail += f" tag={{{PIECE}{key}}}" * (len(shape.rings) > 1)
+        lines += [f"polygon({','.join(f'{value + 1:.2f}' for value in ring)}) # {tail}" for ring in shape.rings]
+    return "\n".join(lines) + "\n"
+
+
+def read_ds9(path: Path, grid: Grid) -> Labels:
+    items: dict[Any, Item] = {}
+    for index, region in enumerate(_parse(path, grid)):
+        tags = [str(tag).lower() for tag in region.meta.get("tag", [])]
+        kind = next((tag for tag in tags if tag in (*KINDS, CHECKED)), UNCLASSIFIED)
+        origin = next((tag for tag in tags if tag in ORIGINS), "imported")
+        key, shape = next((tag for tag in tags if tag.startswith(PIECE)), index), _shape(region, path)
+        if key in items and isinstance(first := items[key].shape, Polygon) and isinstance(shape, Polygon):
+            shape = Polygon(first.rings + shape.rings)
+        elif key in items:
+            key = index
+        items[key] = Item(shape, kind, origin, unquote(str(region.meta.get("text", ""))))
+    return Labels(grid.shape, numbered(items.values()), grid.wcs)
+
+
+def _parse(path: Path, grid: Grid) -> Iterator[Any]:
+    """Yield the regions in pixels. Text and lines are remarks, and mark no source."""
+    try:
+        # DS9 saves in physical coordinates by default. They are the image's own, unless its header says otherwise.
+        lines = ["image" if line.strip() == "physical" else line for line in read_text(path).split("\n")]
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", UserWarning)  # it warns of a line that it leaves out
+            found = regions.Regions.parse("\n".join(lines), format="ds9")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except Exception as error:  # the parser's errors share no other base
+        raise InputError(f"cannot read {path} as DS9 regions: {str(error).removesuffix(', skipping.')}") from error
+    for region in found:
+        if isinstance(region, regions.SkyRegion):
+            if grid.wcs is None:
+                raise InputError(f"{path} has sky coordinates, but the image has no WCS")
+            region = region.to_pixel(grid.wcs)
+        if not isinstance(region, regions.TextPixelRegion | regions.LinePixelRegion):
+            yield region
+
+
+def _shape(region: Any, path: Path) -> Shape:
+    if not region.meta.get("include", True):
+        raise InputError(f"{path} has an excluded region, which is neither a source nor a checked area")
+    try:
+        if isinstance(region, regions.EllipsePixelRegion):
+            return Ellipse(
+                region.center.x, region.center.y, region.width / 2, region.height / 2, region.angle.to_value(u.deg)
+            )
+        if isinstance(region, regions.CirclePixelRegion | regions.PointPixelRegion):
+            radius = getattr(region, "radius", POINT_RADIUS)
+            return Ellipse(region.center.x, region.center.y, radius, radius)
+        if isinstance(region, regions.RectanglePixelRegion):
+            return Polygon((tuple(region.corners.ravel()),))
+        if isinstance(region, regions.PolygonPixelRegion):
+            return Polygon((tuple(np.column_stack(region.vertices.xy).ravel()),))
+    except ValueError as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    raise InputError(f"{path} has a {type(region).__name__}: use ellipses, circles, points, boxes and polygons")

@@ -1,0 +1,85 @@
+"""The three ways to teach the networks an instrument. An image is anything that a detector takes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from .._threads import Threads
+from ..detectors.network import HybridDetector
+from ..hierarchy.channels import DEFAULT_ALPHA, Channels, make_channels
+from ..image.calibration import calibrate
+from ..image.link import Link
+from ..image.observation import observe
+from ..image.plate import Plate
+from ..injection.instrument import Instrument
+from ..labels import Labels
+from ..labels.matching import check_image
+from .examples import LEAST_SNR
+from .material import Material, from_injection, from_labels
+from .outlining import outline_labels
+from .reference import footprint, label_by_reference
+
+LEAST_SEEN = 3.0  # a labelled source of a lower S/N in the image is neither wanted nor false
+
+
+def _channels(cube: NDArray, threads: Threads) -> Channels:
+    image = calibrate(observe(cube), None, threads)
+    assert image is not None
+    return make_channels(image, DEFAULT_ALPHA, threads, coadd=True)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """An image with its `~astro_cgo.labels.Labels`. Only the checked areas count, or all if none is marked."""
+
+    image: Any
+    labels: Labels
+
+    def prepare(self, held_out: float, threads: Threads) -> Material:
+        """:meta private:"""
+        observation = observe(self.image)
+        check_image(self.labels, observation, "the labels' file")
+        plate = Plate.make(observation, threads=threads)
+        truth, snr = outline_labels(self.labels, _channels(plate.cube, threads))
+        notes = [*observation.notes] + ["no area is marked as checked, so the whole image counts"] * (
+            not self.labels.areas
+        )
+        return from_labels(plate, replace(truth, wanted=snr >= LEAST_SEEN), snr, self.labels.checked(), held_out, notes)
+
+
+@dataclass(frozen=True)
+class Injected:
+    """An image to put simulated sources into. ``psf`` is one image, or one for each band; by default, its stars'."""
+
+    image: Any
+    psf: Any = None
+
+    def prepare(self, held_out: float, threads: Threads) -> Material:
+        """:meta private:"""
+        observation = observe(self.image)
+        plate = Plate.make(observation, threads=threads)
+        return from_injection(plate, Instrument.measure(plate, self.psf), held_out, [*observation.notes])
+
+
+@dataclass(frozen=True)
+class Referenced:
+    """An image whose labels are the sources that `~astro_cgo.HybridDetector` finds in a deeper ``reference``."""
+
+    image: Any
+    reference: Any
+
+    def prepare(self, held_out: float, threads: Threads) -> Material:
+        """:meta private:"""
+        observation = observe(self.image)
+        plate, deeper = (Plate.make(one, threads=threads) for one in (observation, observe(self.reference)))
+        link, channels = Link.make(plate.grid, deeper.grid), _channels(plate.cube, threads)
+        labels, expected = label_by_reference(plate, channels, deeper, link, HybridDetector())
+        truth = outline_labels(labels, channels)[0]
+        snr = expected[KDTree([item.shape.centre for item in labels.items.values()]).query(truth.boxes[:, :2])[1]]
+        truth, notes = replace(truth, wanted=snr >= LEAST_SNR), [*observation.notes, link.note]
+        return from_labels(plate, truth, snr, footprint(link, deeper), held_out, notes)
+
+
+Lesson = Labelled | Injected | Referenced
