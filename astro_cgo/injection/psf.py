@@ -18,6 +18,7 @@ REACH, FARTHEST = 16, 80  # of the stack: in FWHMs, and at most in pixels
 LEAST_SNR, BRIGHT_SNR = 20, 1500  # a star's; none counts for more than the latter
 MOST_STARS, LEAST_STARS = 40, 3
 ISOLATION = 4.0  # in FWHMs: no brighter peak is nearer
+GHOST = 4.0  # a peak may be the ghost of one this much brighter within the stack
 LOCUS = 0.025  # stars agree this well in the log of their sharpness
 UNDERSAMPLED = 2.6  # below this FWHM, splines would ring
 REAL = 4.0  # the S/N of the smoothed stack above which its wings are kept
@@ -58,6 +59,8 @@ def _find_stars(plate: Plate, coadd: NDArray, fwhm: float) -> NDArray:
     places = np.column_stack(np.divmod(peaks, light.shape[1]))
     usable = ((places > 2 * fwhm) & (places < np.array(light.shape) - 2 * fwhm - 1)).all(1)
     usable[KDTree(places).query_pairs(ISOLATION * fwhm, output_type="ndarray")[:, 1]] = False
+    brighter, fainter = KDTree(places).query_pairs(min(REACH * fwhm, FARTHEST), output_type="ndarray").T
+    usable[fainter[light.take(peaks[brighter]) > GHOST * light.take(peaks[fainter])]] = False
     peaks, places = peaks[usable], places[usable]
     near = places[:, :, None] + np.indices((3, 3)).reshape(2, -1) - 1
     patches = plate.cube[:, near[:, 0], near[:, 1]]
@@ -109,10 +112,10 @@ def _stack(stamps: NDArray, core: NDArray) -> NDArray | None:
     values = np.nan_to_num(stamps) / heights
     blurred = ndimage.gaussian_filter(values, (0, 1.5, 1.5))
 
-    # Neighbours only add light, so a pixel is judged against the lowest that the other stars allow.
+    # Neighbours only add light, so a pixel is judged against what the stars that are lowest there allow.
     doubt = white_noise_gain(1.5) / heights
     ceiling = np.where(weights > 0, blurred + 3 * doubt + 0.15 * np.abs(blurred), np.inf)
-    ceiling = np.partition(ceiling, (rank := int(len(stamps) > 8)), axis=0)[rank]
+    ceiling = np.sort(ceiling, axis=0)[int(len(stamps) > 8)]
     weights *= ~ndimage.maximum_filter(blurred - 3 * doubt > ceiling, (1, 5, 5)) | (core > 0.05)
     stack, snr = _average(values, weights, core)
     islands, count = ndimage.label(ndimage.maximum_filter(snr > REAL, 5))
