@@ -28,18 +28,19 @@ class Threads:
         if count is not None and count < 1:
             raise InputError(f"n_threads must be a positive integer, not {count!r}")
         self._helpers = 0 if pixels < STRIP_PIXELS else (count or all_cores()) - 1
-        self._pool = ThreadPoolExecutor(max(self._helpers, 1))
+        self._pool = ThreadPoolExecutor(self._helpers) if self._helpers else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown()
+        if self._pool is not None:
+            self._pool.shutdown()
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """Return function(item) for each item, in order."""
         pieces = list(items)
-        if not self._helpers or len(pieces) < 2:
+        if self._pool is None or len(pieces) < 2:
             return [function(piece) for piece in pieces]
         results: list[Any] = [None] * len(pieces)
         waiting = list(range(len(pieces)))[::-1]
@@ -65,6 +66,8 @@ class Threads:
     def strips(self, function: Callable[[int, int], T], shape: tuple[int, ...]) -> list[T]:
         """Return function(y0, y1) for each strip of rows of an image, from the first row on."""
         height, width = shape
+        if 0 < height * width <= STRIP_PIXELS:
+            return [function(0, height)]
         rows = max(STRIP_PIXELS // max(width, 1) // STRIP_STEP, 1) * STRIP_STEP
         return self.map(lambda y0: function(y0, min(y0 + rows, height)), range(0, height, rows))
 

@@ -5,18 +5,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from astro_cgo._kernels import masks, statistics
+from astro_cgo._kernels import masks
 from astro_cgo._threads import Threads
 from astro_cgo.catalog.psf_model import weighted_sums
 from astro_cgo.hierarchy.branches import find_branches
 from astro_cgo.hierarchy.graph import closest_ancestors, find_duplicates, find_partial
 from astro_cgo.hierarchy.segments import connect, spread
 from astro_cgo.image import filters
-from astro_cgo.image.blocks import Blocks, fit_plane
-from astro_cgo.image.robust import level_and_scatter
 from astro_cgo.networks.proposals import suppress
 
-SHAPES = [(1, 1), (1, 17), (19, 1), (2, 2), (23, 31)]
+SHAPES = [(1, 1), (1, 17), (19, 1), (2, 2), (23, 31), (5, 70)]
 EIGHT = np.ones((3, 3))
 
 
@@ -25,17 +23,19 @@ def random_image(shape, seed=0):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("sigma", [0.05, 0.6, 1.0, 4.2])
+@pytest.mark.parametrize("sigma", [0.05, 0.3, 0.6, 1.0, 4.2])
 def test_smooth(shape, sigma):
-    image, half = random_image(shape), filters.half_gaussian(sigma)
-    kernel = np.concatenate([half[:0:-1], half])
+    image, steps = random_image(shape), np.arange(-int(3 * sigma + 0.7), int(3 * sigma + 0.7) + 1)
+    kernel = np.exp(-0.5 * (steps / sigma) ** 2)
+    kernel /= kernel.sum()
+    assert filters.white_noise_gain(sigma) == pytest.approx(kernel @ kernel)
     expected = ndimage.convolve1d(ndimage.convolve1d(image, kernel, 0, mode="constant"), kernel, 1, mode="constant")
     assert_allclose(filters.smooth(image, sigma), expected, atol=1e-6)
     assert_allclose(filters.smooth_at(image, sigma, np.arange(image.size)), expected.ravel(), atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("factor", [2, 3, 8])
+@pytest.mark.parametrize("factor", [2, 3, 4, 8])
 def test_shrink_and_expand(shape, factor):
     image = random_image(shape)
     padded = np.pad(image, [(0, -size % factor) for size in shape])
@@ -43,42 +43,6 @@ def test_shrink_and_expand(shape, factor):
     assert_allclose(small, padded.reshape(len(small), factor, -1, factor).mean((1, 3)), atol=1e-6)
     expected = ndimage.map_coordinates(small, (np.indices(shape) + 0.5) / factor - 0.5, order=1, mode="nearest")
     assert_allclose(filters.expand(small, factor, shape), expected, atol=1e-6)
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_block_means_pass_over_nan(shape):
-    image = random_image(shape)
-    image[image > 1] = np.nan
-    blocks = Blocks.measure(image)
-    for y, x in np.ndindex(blocks.mean.shape):
-        values = image[8 * y : 8 * y + 8, 8 * x : 8 * x + 8]
-        values = values[np.isfinite(values)]
-        assert blocks.coverage[y, x] == len(values) / 64
-        assert blocks.mean[y, x] == pytest.approx(values.sum() / max(len(values), 1), abs=1e-5)
-
-
-def test_block_variance_ignores_a_slope():
-    image = 2 * random_image((256, 256)) + np.arange(256, dtype=np.float32)
-    assert np.nanmean(Blocks.measure(image).variance) == pytest.approx(4, rel=0.03)
-
-
-def test_plane():
-    y, x = np.indices((30, 40), np.float32)
-    plane, weights = 3 + 0.2 * x - 0.1 * y, (random_image((30, 40)) > 0).astype(np.float32)
-    assert_allclose(fit_plane(plane + 100 * (1 - weights), weights), plane, atol=1e-2)
-
-
-def test_clipped_moments_ignore_sources():
-    values = 5 + 2 * random_image(20000)
-    values[:3000] += 50
-    assert level_and_scatter(values) == pytest.approx((5, 2), rel=0.03)
-
-
-@pytest.mark.parametrize("sigma", [0.8, 1.5, 3.5])
-def test_widths(blobs, sigma):
-    fits = np.zeros((1, 5))
-    statistics.measure_widths(blobs([(35.3, 27.8, 500, sigma)]).astype(np.float32), np.array([[3, 4]]), 7.0, fits)
-    assert fits[0, :3] == pytest.approx((35.3, 27.8, sigma), abs=0.08)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -1,4 +1,3 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Sums under round weight functions. O(area) a source, with no scratch."""
 
 from cython cimport floating

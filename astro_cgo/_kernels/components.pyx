@@ -1,4 +1,3 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """The whole max-tree and the simplified component-graph, by flooding.
 
 Images are flat, and framed by one pixel on each side; ``steps`` are the offsets of a pixel's

@@ -1,51 +1,103 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Linear filters and resampling of float32 images. Each is O(pixels), with a few rows of scratch."""
 
-from libc.math cimport floor, sqrtf
+from libc.math cimport exp, floor
+from libc.stdlib cimport free
 from libc.string cimport memset
 
-from .wide cimport wide
-
-import numpy as np
+from .planes cimport Plane, allocate, own, plane, wide
 
 
-def convolve(const float[:, ::1] image, const float[::1] half, float[:, ::1] out, Py_ssize_t y0, Py_ssize_t y1):
-    """Convolve both axes with a symmetric kernel, given from its centre outwards. Outside is zero."""
-    cdef Py_ssize_t height = image.shape[0], width = image.shape[1], reach = half.shape[0] - 1, y, j
-    cdef float[:, ::1] scratch = np.zeros((2, width + 2 * reach), np.float32)
-    cdef size_t[:, ::1] addresses = np.empty((2, 2 * reach + 1), np.uintp)
-    cdef const float** rows = <const float**>&addresses[0, reach]
-    cdef const float** shifts = <const float**>&addresses[1, reach]
+cdef inline Py_ssize_t _reach(double sigma) noexcept nogil:
+    return <Py_ssize_t>(3 * sigma + 0.7)
+
+
+cdef float* _half_gaussian(double sigma) except NULL nogil:
+    """Return a unit-sum Gaussian kernel from its centre outwards, which the caller frees."""
+    cdef float* half = allocate(_reach(sigma) + 1)
+    cdef double total = -1
+    cdef Py_ssize_t j
+    for j in range(_reach(sigma) + 1):
+        half[j] = exp(-0.5 * (j / max(sigma, 0.1)) ** 2)
+        total += 2 * half[j]
+    for j in range(_reach(sigma) + 1):
+        half[j] /= total
+    return half
+
+
+cdef double noise_gain(double sigma) except -1 nogil:
+    cdef float* half = _half_gaussian(sigma)
+    cdef double total = -half[0] * half[0]
+    cdef Py_ssize_t j
+    for j in range(_reach(sigma) + 1):
+        total += 2 * half[j] * half[j]
+    free(half)
+    return total
+
+
+def white_noise_gain(double sigma):
+    """Return the standard deviation that smoothing leaves of white noise of unit variance."""
+    return noise_gain(sigma)
+
+
+def smooth(const float[:, ::1] image, double sigma, float[:, ::1] out, Py_ssize_t y0, Py_ssize_t y1):
+    """Convolve with a Gaussian that ends at about 3 sigma. Outside is zero."""
     with nogil:
+        _smooth_rows(plane(image), sigma, plane(out).pixels, y0, y1)
+
+
+cdef int smooth_plane(Plane image, double sigma, float* out) except -1 nogil:
+    return _smooth_rows(image, sigma, out, 0, image.height)
+
+
+cdef int _smooth_rows(Plane image, double sigma, float* out, Py_ssize_t y0, Py_ssize_t y1) except -1 nogil:
+    cdef Py_ssize_t width = image.width, reach = _reach(sigma), taps = 2 * reach + 1, y, j
+    cdef float* half = _half_gaussian(sigma)
+    cdef float* room = NULL
+    cdef const float** rows
+    cdef const float** shifts
+    cdef float* line
+    try:
+        room = allocate(4 * taps + 2 * width + 2 * reach)
+        rows, line = <const float**>room + reach, room + 4 * taps + reach
+        shifts = rows + taps
+        memset(line - reach, 0, (2 * width + 2 * reach) * sizeof(float))
         for j in range(-reach, reach + 1):
-            shifts[j] = &scratch[0, reach + j]
+            shifts[j] = line + j
         for y in range(y0, y1):
             for j in range(-reach, reach + 1):
-                rows[j] = &image[y + j, 0] if 0 <= y + j < height else &scratch[1, 0]
-            _add_lines(rows, &half[0], reach, &scratch[0, reach], width)
-            _add_lines(shifts, &half[0], reach, &out[y, 0], width)
+                rows[j] = image.pixels + (y + j) * width if 0 <= y + j < image.height else line + width + reach
+            _add_lines(rows, half, reach, line, width)
+            _add_lines(shifts, half, reach, out + y * width, width)
+    finally:
+        free(room)
+        free(half)
+    return 0
 
 
 cdef wide _add_lines(const float** lines, const float* half, Py_ssize_t reach, float* out, Py_ssize_t n) noexcept nogil:
-    """Write the sum of half[abs(j)] * lines[j], for j from -reach to reach, taking four lines a pass."""
-    cdef Py_ssize_t x, j = reach % 2
+    """Write the sum of half[abs(j)] * lines[j], for j from -reach to reach, taking six lines a pass."""
+    cdef Py_ssize_t x, j = reach % 3
     cdef const float* a = lines[0]
-    cdef const float* b = lines[-j]
-    cdef const float* c = lines[j]
-    cdef const float* d
-    cdef float first = half[0], second = half[j] * j
+    cdef const float* b = lines[-(j > 0)]
+    cdef const float* c = lines[j > 0]
+    cdef const float* d = lines[-j]
+    cdef const float* e = lines[j]
+    cdef const float* f
+    cdef float first = half[0], second = half[1] if j else 0, third = half[2] if j == 2 else 0
     for x in range(n):
-        out[x] = first * a[x] + second * (b[x] + c[x])
+        out[x] = first * a[x] + second * (b[x] + c[x]) + third * (d[x] + e[x])
     while j < reach:
-        a, b, c, d, first, second = lines[-j - 1], lines[j + 1], lines[-j - 2], lines[j + 2], half[j + 1], half[j + 2]
+        a, b, c, d, e, f = lines[-j - 1], lines[j + 1], lines[-j - 2], lines[j + 2], lines[-j - 3], lines[j + 3]
+        first, second, third = half[j + 1], half[j + 2], half[j + 3]
         for x in range(n):
-            out[x] += first * (a[x] + b[x]) + second * (c[x] + d[x])
-        j += 2
+            out[x] += first * (a[x] + b[x]) + second * (c[x] + d[x]) + third * (e[x] + f[x])
+        j += 3
 
 
-def convolve_at(const float[:, ::1] image, const float[::1] half, const Py_ssize_t[::1] pixels, float[::1] out):
-    """Write what `convolve` gives at some flat indices. O(kernel ** 2) each."""
-    cdef Py_ssize_t height = image.shape[0], width = image.shape[1], reach = half.shape[0] - 1, i, x, y, cx, cy
+def smooth_at(const float[:, ::1] image, double sigma, const Py_ssize_t[::1] pixels, float[::1] out):
+    """Write what `smooth` gives at some flat indices. O(sigma ** 2) each."""
+    cdef Py_ssize_t height = image.shape[0], width = image.shape[1], reach = _reach(sigma), i, x, y, cx, cy
+    cdef float* half = _half_gaussian(sigma)
     cdef double total
     with nogil:
         for i in range(pixels.shape[0]):
@@ -54,29 +106,59 @@ def convolve_at(const float[:, ::1] image, const float[::1] half, const Py_ssize
                 for x in range(max(cx - reach, 0), min(cx + reach + 1, width)):
                     total += half[max(y - cy, cy - y)] * half[max(x - cx, cx - x)] * image[y, x]
             out[i] = total
+    free(half)
 
 
 def shrink(const float[:, ::1] image, Py_ssize_t factor, float[:, ::1] out):
     """Average squares of ``factor`` pixels a side. Outside is zero."""
-    cdef Py_ssize_t height = image.shape[0], width = image.shape[1], x, y, j, row
-    cdef float[::1] scratch = np.zeros(out.shape[1] * factor, np.float32)
-    cdef float* line = &scratch[0]
-    cdef const float* source
-    cdef float* target
-    cdef float share = 1.0 / (factor * factor)
     with nogil:
-        for row in range(out.shape[0]):
-            memset(line, 0, width * sizeof(float))
-            for y in range(row * factor, min((row + 1) * factor, height)):
-                source = &image[y, 0]
-                for x in range(width):
-                    line[x] += source[x]
-            target = &out[row, 0]
-            for x in range(out.shape[1]):
-                target[x] = share * line[x * factor]
-            for j in range(1, factor):
-                for x in range(out.shape[1]):
-                    target[x] += share * line[x * factor + j]
+        shrink_plane(plane(image), factor, plane(out).pixels)
+
+
+cdef int shrink_plane(Plane image, Py_ssize_t factor, float* out) except -1 nogil:
+    cdef Py_ssize_t cells = (image.width + factor - 1) // factor, y, row
+    cdef float* line = allocate(image.width)
+    for row in range((image.height + factor - 1) // factor):
+        memset(line, 0, image.width * sizeof(float))
+        for y in range(row * factor, min((row + 1) * factor, image.height)):
+            _add_scaled(image.pixels + y * image.width, 1.0 / (factor * factor), line, image.width)
+        add_bins(line, image.width, factor, out + row * cells)
+    free(line)
+    return 0
+
+
+cdef wide _add_scaled(const float* row, float scale, own line, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(n):
+        line[x] += scale * row[x]
+
+
+cdef void add_bins(const float* line, Py_ssize_t width, Py_ssize_t factor, float* out) noexcept nogil:
+    """Write the sum of each run of ``factor`` values; the last may be shorter."""
+    _add_whole_bins(line, width // factor, factor, out)
+    if width % factor:
+        _add_runs(line + width - width % factor, 1, width % factor, out + width // factor)
+
+
+cdef wide _add_whole_bins(const float* line, Py_ssize_t count, Py_ssize_t factor, own out) noexcept nogil:
+    if factor == 2:  # a length that is known when compiling is vectorised
+        _add_runs(line, count, 2, out)
+    elif factor == 4:
+        _add_runs(line, count, 4, out)
+    elif factor == 8:
+        _add_runs(line, count, 8, out)
+    else:
+        _add_runs(line, count, factor, out)
+
+
+cdef inline void _add_runs(const float* line, Py_ssize_t count, Py_ssize_t length, own out) noexcept nogil:
+    cdef Py_ssize_t x, j
+    cdef float total
+    for x in range(count):
+        total = 0
+        for j in range(length):
+            total += line[x * length + j]
+        out[x] = total
 
 
 def expand(const float[:, ::1] grid, Py_ssize_t factor, float[:, ::1] out, Py_ssize_t top, bint extrapolate):
@@ -84,30 +166,49 @@ def expand(const float[:, ::1] grid, Py_ssize_t factor, float[:, ::1] out, Py_ss
 
     Beyond the outer cells' centres the surface goes on straight if ``extrapolate``, else level.
     """
-    cdef Py_ssize_t width = out.shape[1], x, y, cell, held = -2
-    cdef Py_ssize_t next_x = grid.shape[1] > 1, next_y = grid.shape[0] > 1
-    cdef float[:, ::1] scratch = np.empty((3, width), np.float32)
-    cdef Py_ssize_t[::1] cells = np.empty(width, np.intp)
-    cdef float* lower = &scratch[0, 0]
-    cdef float* upper = &scratch[1, 0]
-    cdef float* shares = &scratch[2, 0]
-    cdef float* target
-    cdef float share
     with nogil:
-        for x in range(width):
-            cells[x] = _locate(x, factor, grid.shape[1], extrapolate, &shares[x])
-        for y in range(out.shape[0]):
-            cell = _locate(y + top, factor, grid.shape[0], extrapolate, &share)
-            if cell == held + 1:
-                lower, upper = upper, lower
-            elif cell != held:
-                _expand_row(&grid[cell, 0], &cells[0], shares, next_x, lower, width)
-            if cell != held:
-                _expand_row(&grid[cell + next_y, 0], &cells[0], shares, next_x, upper, width)
-            held = cell
-            target = &out[y, 0]
-            for x in range(width):
-                target[x] = lower[x] + share * (upper[x] - lower[x])
+        expand_plane(plane(grid), factor, plane(out), top, extrapolate)
+
+
+cdef int expand_plane(Plane grid, Py_ssize_t factor, Plane out, Py_ssize_t top, bint extrapolate) except -1 nogil:
+    cdef float* room = allocate(3 * out.width)
+    cdef Rows rows = start_rows(grid, factor, out.width, extrapolate, room)
+    cdef Py_ssize_t y
+    for y in range(out.height):
+        expand_row(&rows, top + y, out.pixels + y * out.width)
+    free(room)
+    return 0
+
+
+cdef Rows start_rows(Plane grid, Py_ssize_t factor, Py_ssize_t width, bint extrapolate, float* room) noexcept nogil:
+    """``room`` holds three rows of the image."""
+    cdef Rows rows = Rows(grid, factor, width, -2, extrapolate, room, room + width, room + 2 * width)
+    cdef Py_ssize_t x
+    for x in range(width):
+        if 2 * factor <= x < (grid.width - 1) * factor:
+            rows.shares[x] = rows.shares[x - factor]
+        else:
+            _locate(x, factor, grid.width, extrapolate, &rows.shares[x])
+    return rows
+
+
+cdef void expand_row(Rows* rows, Py_ssize_t y, float* out) noexcept nogil:
+    cdef float share
+    cdef Py_ssize_t cell = _locate(y, rows.factor, rows.grid.height, rows.extrapolate, &share)
+    if cell == rows.held + 1:
+        rows.lower, rows.upper = rows.upper, rows.lower
+    elif cell != rows.held:
+        _stretch(rows, cell, rows.lower)
+    if cell != rows.held:
+        _stretch(rows, cell + (rows.grid.height > 1), rows.upper)
+    rows.held = cell
+    _blend(rows.lower, rows.upper, share, out, rows.width)
+
+
+cdef wide _blend(const float* lower, const float* upper, float share, own out, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(n):
+        out[x] = lower[x] + share * (upper[x] - lower[x])
 
 
 cdef inline Py_ssize_t _locate(Py_ssize_t pixel, Py_ssize_t factor, Py_ssize_t cells, bint extrapolate,
@@ -118,36 +219,19 @@ cdef inline Py_ssize_t _locate(Py_ssize_t pixel, Py_ssize_t factor, Py_ssize_t c
     return cell
 
 
-cdef inline void _expand_row(const float* row, const Py_ssize_t* cells, const float* shares, Py_ssize_t step,
-                             float* out, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t x
-    for x in range(n):
-        out[x] = row[cells[x]] + shares[x] * (row[cells[x] + step] - row[cells[x]])
-
-
-def add_band(const float[::1] band, const float[::1] weight, float scale, float[::1] total, float[::1] power):
-    """With v = band * scale, add weight * v to ``total`` and max(v, 0) ** 2 to ``power``."""
-    cdef Py_ssize_t i
-    cdef float value
-    with nogil:
-        for i in range(band.shape[0]):
-            value = band[i] * scale
-            total[i] += weight[i] * value
-            value = value if value > 0 else 0
-            power[i] += value * value
-
-
-def join_channels(float[::1] total, const float[::1] power, float scale, float penalty, float knee):
-    """Set ``total`` to the greater of total * scale and sqrt(power) - penalty.
-
-    Below ``knee`` the second falls twice as fast, so that it leaves the sky's statistics alone.
-    """
-    cdef Py_ssize_t i
-    cdef float chi, steep, linear
-    with nogil:
-        for i in range(total.shape[0]):
-            chi = sqrtf(power[i]) - penalty
-            steep = chi + chi - knee
-            chi = chi if chi < steep else steep
-            linear = total[i] * scale
-            total[i] = linear if linear > chi else chi
+cdef wide _stretch(const Rows* rows, Py_ssize_t row, own out) noexcept nogil:
+    """Interpolate one row of the grid along its length."""
+    cdef Py_ssize_t cell, x, start = 0, stop, last = max(rows.grid.width - 2, 0)
+    cdef const float* values = rows.grid.pixels + row * rows.grid.width
+    cdef const float* shares = rows.shares
+    cdef float value, rise
+    for cell in range(last + 1):
+        stop = rows.width if cell == last else min((cell + 1) * rows.factor + rows.factor // 2, rows.width)
+        value, rise = values[cell], values[cell + (rows.grid.width > 1)] - values[cell]
+        if stop - start == 8:
+            for x in range(8):
+                out[start + x] = value + shares[start + x] * rise
+        else:
+            for x in range(start, stop):
+                out[x] = value + shares[x] * rise
+        start = stop

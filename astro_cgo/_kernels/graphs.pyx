@@ -1,4 +1,3 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Walks over directed acyclic graphs, and over spanning trees."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t

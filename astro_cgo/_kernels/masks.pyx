@@ -1,4 +1,3 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """What follows the networks: dropping boxes that share a centre, and pasting masks into an image."""
 
 from libc.math cimport INFINITY, ceil, floor

@@ -1,4 +1,3 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, cpow=True
 """Elliptical light profiles, fitted to one source after another and taken out of a residual image.
 
 Images are in units of their noise. A profile is measured on pairs of opposite points, of which the
@@ -8,8 +7,9 @@ drawing O(area).
 
 from libc.math cimport INFINITY, M_PI, NAN, cos, exp, fabs, hypot, log, sin, sqrt, sqrtf
 from libc.stdint cimport int32_t
+from libc.stdlib cimport free
 
-import numpy as np
+from .planes cimport Plane, allocate, own, own_labels, plane, wide
 
 cdef enum:
     DIAMETERS = 8  # along which the shape is measured
@@ -39,10 +39,6 @@ cdef double EDGE_SHARE = 0.33  # its segment ends at the isophote, or this share
 cdef double DIFFUSE = 3.5, DIFFUSE_SHARE = 0.8
 cdef double CORE = 3  # it keeps the pixels above 1 / CORE of its peak, whatever it lies on
 
-
-cdef struct Plane:
-    float* pixels
-    Py_ssize_t height, width
 
 cdef struct Model:
     double x, y
@@ -190,7 +186,7 @@ cdef void _draw(const Model* model, Plane* residual, float* brightest, int32_t* 
                 float boost, float* table, Py_ssize_t size) noexcept nogil:
     """Subtract the model, and claim the pixels where it is above ``edge`` and, boosted, the brightest so far."""
     cdef double reach = model.radius[model.rings - 1], radius, half, middle, share
-    cdef Py_ssize_t steps = min(<Py_ssize_t>(4 * reach) + 1, size - 2), i, x, y, x0, x1, row
+    cdef Py_ssize_t steps = min(<Py_ssize_t>(4 * reach) + 1, size - 2), i, y, x0, x1, row
     cdef int ring = 0
     for i in range(steps + 1):
         radius = reach * i / steps
@@ -201,26 +197,31 @@ cdef void _draw(const Model* model, Plane* residual, float* brightest, int32_t* 
         table[i] = ((1 - share) * sqrt(model.value[ring]) + share * sqrt(model.value[ring + 1])) ** 2
     table[steps + 1] = 0
     cdef double tall = model.xy * model.xy + model.yy * model.yy, shear = model.xy * (model.xx + model.yy) / tall
-    cdef float along = tall * (steps / reach) ** 2, across, dx, place, value
-    cdef int cell
-    cdef bint claim
+    cdef float along = tall * (steps / reach) ** 2, across
     half = reach * sqrt(tall)
     for y in range(<Py_ssize_t>max(model.y - half + 1, 0), min(<Py_ssize_t>(model.y + half) + 1, residual.height)):
         across = (y - model.y) ** 2 / tall
         half, middle = sqrt(max(reach * reach - across, 0.0) / tall), model.x + shear * (y - model.y)
         x0, x1 = <Py_ssize_t>max(middle - half + 1, 0), min(<Py_ssize_t>(middle + half + 1), residual.width)
         across *= (steps / reach) ** 2
-        row = y * residual.width
-        dx = x0 - middle
-        for x in range(row + x0, row + x1):
-            place = sqrtf(along * dx * dx + across)
-            cell = min(<int>place, <int>steps)
-            value = table[cell] + (place - cell) * (table[cell + 1] - table[cell])
-            residual.pixels[x] -= value
-            claim = (value > edge) & (value * boost > brightest[x])
-            owners[x] = label if claim else owners[x]
-            brightest[x] = value * boost if claim else brightest[x]
-            dx += 1
+        row = y * residual.width + x0
+        _draw_row(residual.pixels + row, brightest + row, owners + row, x1 - x0, x0 - middle, along, across,
+                  table, steps, label, edge, boost)
+
+
+cdef wide _draw_row(own residual, own brightest, own_labels owners, int n, float start, float along, float across,
+                    const float* table, int steps, int label, float edge, float boost) noexcept nogil:
+    cdef int x, cell
+    cdef float place, value
+    cdef bint claim
+    for x in range(n):
+        place = sqrtf(along * (start + x) * (start + x) + across)
+        cell = min(<int>place, steps)
+        value = table[cell] + (place - cell) * (table[cell + 1] - table[cell])
+        residual[x] -= value
+        claim = (value > edge) & (value * boost > brightest[x])
+        owners[x] = label if claim else owners[x]
+        brightest[x] = value * boost if claim else brightest[x]
 
 
 cdef double _summarise(const Model* model, double isophote, double grain, double* row) noexcept nogil:
@@ -268,10 +269,10 @@ def fit_nodes(const float[:, ::1] image, float[:, ::1] residual, float[:, ::1] b
     A row of ``nodes`` holds x, y (inside the image) and the other fields of `Nodes`, and a row of
     ``out``, which is zero, gets the fields of `Profiles`. ``grain`` is the sigma of a point source.
     """
-    cdef Plane plane = Plane(&residual[0, 0], residual.shape[0], residual.shape[1])
+    cdef Plane left = plane(residual)
     cdef Model model
-    cdef float[::1] table = np.empty(4 * (plane.height + plane.width) + 4, np.float32)
-    cdef Py_ssize_t i, x, y
+    cdef Py_ssize_t size = 4 * (left.height + left.width) + 4, i, x, y
+    cdef float* table = allocate(size)
     cdef double peak, under, scale, exact, edge
     with nogil:
         for i in range(nodes.shape[0]):
@@ -279,22 +280,23 @@ def fit_nodes(const float[:, ::1] image, float[:, ::1] residual, float[:, ::1] b
             x, y = <Py_ssize_t>(model.x + 0.5), <Py_ssize_t>(model.y + 0.5)
             peak, under = residual[y, x], image[y, x] - residual[y, x]
             if scale > grain:
-                peak = _ring(&plane, &model, 0.3 * scale, grain) + _ring(&plane, &model, 0.6 * scale, grain)
+                peak = _ring(&left, &model, 0.3 * scale, grain) + _ring(&left, &model, 0.6 * scale, grain)
                 peak = 0.5 * WIDE_PEAK * peak if peak > 0 else 0
             out[i, 0], out[i, 1], out[i, 2], out[i, 3], out[i, 4] = model.x, model.y, peak, under, owners[y, x]
             if not peak > max(nodes[i, 3], nodes[i, 4] * under, 1e-6) or brightest[y, x] == INFINITY:
                 continue
             if scale <= grain:
-                exact = _sample(&plane, model.x, model.y)
+                exact = _sample(&left, model.x, model.y)
                 peak = exact if exact > peak else peak
-                _fit_compact(&plane, &model, peak, grain)
-            _fit_profile(&plane, &model, peak, scale, grain, DEPTH * min(isophote, DEPTH_SHARE * peak),
+                _fit_compact(&left, &model, peak, grain)
+            _fit_profile(&left, &model, peak, scale, grain, DEPTH * min(isophote, DEPTH_SHARE * peak),
                          SADDLE * nodes[i, 5] - under)
             x, y = <Py_ssize_t>(model.x + 0.5), <Py_ssize_t>(model.y + 0.5)
             if brightest[y, x] == INFINITY:  # it has moved onto another's centre
                 continue
             edge = _summarise(&model, isophote, grain, &out[i, 5])
-            _draw(&model, &plane, &brightest[0, 0], &owners[0, 0], first + i, edge,
-                  max(1, CORE * brightest[y, x] / model.value[0]), &table[0], table.shape[0])
+            _draw(&model, &left, &brightest[0, 0], &owners[0, 0], first + i, edge,
+                  max(1, CORE * brightest[y, x] / model.value[0]), table, size)
             owners[y, x], brightest[y, x] = first + i, INFINITY
             out[i, 0], out[i, 1] = model.x, model.y
+    free(table)

@@ -1,4 +1,3 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Operations on label images. Each is O(pixels). Images hold fewer than 2 ** 31 - 1 pixels."""
 
 from libc.stdint cimport int32_t, uint8_t

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from .._kernels.pixels import DARKEST
 from .._threads import Threads
 from ..image.band import Band, Observation
 from ..image.blocks import BLOCK
-from ..image.calibration import DARKEST, Calibration
+from ..image.calibration import Calibration
 from ..image.filters import expand
 from ..image.psf import DEFAULT_FWHM
 

@@ -1,6 +1,8 @@
 """The branches of the max-tree of one channel."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +18,8 @@ class Branches:
     A branch runs from its peak down to its ``saddle``, the level at which its component joins that
     of a higher peak, in the basin of branch ``neighbour``. Where it joins none above the floor, the
     saddle is the floor and the neighbour is -1. ``basins`` labels each pixel above the floor with
-    1 + the branch that it climbs to. ``peaks`` are flat pixel indices, in raster order.
+    1 + the branch that it climbs to. ``peaks`` are flat pixel indices, in raster order. ``members``
+    lists the pixels above the floor, strip by strip.
     """
 
     peaks: NDArray
@@ -24,6 +27,7 @@ class Branches:
     saddle: NDArray
     neighbour: NDArray
     basins: NDArray
+    members: list[NDArray]
 
     @property
     def prominence(self) -> NDArray:
@@ -37,12 +41,13 @@ class Branches:
         and, where that is itself, its light down to its new saddle, that saddle and its neighbour.
         """
         holder = roots(np.where(kept, -1, self.neighbour))
-        light = np.zeros(len(holder) + 1)
-        trees.weigh_basins(image.reshape(-1), self.basins.reshape(-1), light)
-        light = np.bincount(holder, light[1:], len(holder)).astype(float)
+        light = np.zeros(len(holder))
+        for members in self.members:
+            trees.weigh_basins(image.reshape(-1), self.basins.reshape(-1), members, light)
+        light = np.bincount(holder, light, len(holder)).astype(float)
         joined = np.flatnonzero(kept & (self.neighbour >= 0))
         joined = joined[np.argsort(-self.saddle[joined], kind="stable")]
-        pairs = np.column_stack([joined, holder[self.neighbour[joined]]]).astype(np.int32) + 1
+        pairs = np.array([joined, holder[self.neighbour[joined]]], np.int32).T.copy() + 1
         saddle, neighbour = np.full_like(self.saddle, floor), np.full_like(self.neighbour, -1)
         trees.join_basins(pairs, self.saddle[joined], light, True, saddle, neighbour)
         return holder, light, saddle, neighbour
@@ -51,20 +56,16 @@ class Branches:
 def roots(parent: NDArray) -> NDArray:
     """Return the root of each node of a forest, in which a root has the parent -1."""
     above = np.where(parent < 0, np.arange(len(parent)), parent)
-    while not np.array_equal(higher := above[above], above):
+    while ((higher := above[above]) != above).any():
         above = higher
     return above
 
 
 def locate(image: NDArray, peaks: NDArray) -> NDArray:
     """Return the (x, y) of some peaks, given by flat index, from a parabola along each axis."""
-    height, width = image.shape
-    top, places = image.take(peaks), []
-    for pixel, step, size in ((peaks % width, 1, width), (peaks // width, width, height)):
-        before, after = image.take(peaks - step, mode="clip"), image.take(peaks + step, mode="clip")
-        shift = 0.5 * (after - before) / np.maximum(2 * top - before - after, 1e-9)
-        places.append(pixel + shift.clip(-0.49, 0.49) * ((pixel > 0) & (pixel < size - 1)))
-    return np.column_stack(places)
+    places = np.empty((len(peaks), 2))
+    trees.locate(image, peaks, places)
+    return places
 
 
 def nearest_pixels(centres: NDArray, width: int) -> NDArray:
@@ -73,44 +74,59 @@ def nearest_pixels(centres: NDArray, width: int) -> NDArray:
     return y * width + x
 
 
-def find_peaks(image: NDArray, floor: float, threads: Threads = SERIAL, basins: NDArray | None = None) -> NDArray:
-    """Return the flat indices of the peaks above ``floor``; ``basins`` gets each pixel's way uphill."""
+def _point_uphill(image: NDArray, floor: float, rows: NDArray, y0: int, y1: int) -> tuple[NDArray, NDArray]:
+    """Return a strip's pixels above the floor, and its peaks."""
+    members = np.empty(rows.size, np.int32)
+    peaks = np.empty((len(rows) + 1) * (rows.shape[1] + 1) // 4 + 1, np.intp)
+    count, summits = trees.point_uphill(image, floor, rows, y0, y1, members, peaks)
+    return members[:count].copy(), peaks[:summits].copy()
+
+
+def find_peaks(image: NDArray, floor: float, threads: Threads = SERIAL) -> NDArray:
+    """Return the flat indices of a float32 image's peaks above ``floor``."""
 
     def search(y0: int, y1: int) -> NDArray:
-        rows = np.empty((y1 - y0, image.shape[1]), np.int32) if basins is None else basins[y0:y1]
-        trees.point_uphill(image, floor, rows, y0, y1)
-        return np.flatnonzero(rows == trees.PEAK) + y0 * image.shape[1]
+        return _point_uphill(image, floor, np.empty((y1 - y0, image.shape[1]), np.int32), y0, y1)[1]
 
     return np.concatenate(threads.strips(search, image.shape))
 
 
-def find_basins(image: NDArray, floor: float, threads: Threads = SERIAL) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-    """Return a float32 image's peaks above ``floor``, their basins, and the pairs that touch with their passes.
+class Basins(NamedTuple):
+    """Peaks, their basins and those basins' pixels, as in `Branches`, and the ``pairs`` that touch at some ``levels``.
 
     The passes run from the highest down, and a pair may be listed more than once.
     """
-    basins = np.empty(image.shape, np.int32)
-    flat, width = basins.reshape(-1), image.shape[1]
 
-    def find_passes(y0: int, y1: int) -> tuple[NDArray, NDArray]:
-        room = 4 * np.count_nonzero(basins[y0:y1])
-        pairs, levels = np.empty((room, 2), np.int32), np.empty(room, np.float32)
-        count = trees.find_passes(image, basins, y0, y1, pairs, levels)
+    peaks: NDArray
+    labels: NDArray
+    members: list[NDArray]
+    pairs: NDArray
+    levels: NDArray
+
+
+def find_basins(image: NDArray, floor: float, threads: Threads = SERIAL) -> Basins:
+    """Cut a float32 image, above ``floor``, into the basins of its peaks."""
+    basins = np.empty(image.shape, np.int32)
+    flat = basins.reshape(-1)
+
+    def find_passes(members: NDArray) -> tuple[NDArray, NDArray]:
+        pairs, levels = np.empty((4 * len(members), 2), np.int32), np.empty(4 * len(members), np.float32)
+        count = trees.find_passes(image, basins, members, pairs, levels)
         return pairs[:count].copy(), levels[:count].copy()
 
-    peaks = find_peaks(image, floor, threads, basins)
+    strips = threads.strips(lambda y0, y1: _point_uphill(image, floor, basins[y0:y1], y0, y1), image.shape)
+    members, peaks = [strip[0] for strip in strips], np.concatenate([strip[1] for strip in strips])
     flat[peaks] = np.arange(1, len(peaks) + 1)
-    threads.strips(lambda y0, y1: trees.climb(flat, y0 * width, y1 * width), image.shape)
-    strips = threads.strips(find_passes, image.shape)
-    pairs, levels = (np.concatenate(part) for part in zip(*strips, strict=True))
-    order = np.argsort(-levels, kind="stable")
-    return peaks, basins, pairs.take(order, 0), levels[order]
+    threads.map(partial(trees.climb, flat), members)
+    pairs, levels = map(np.concatenate, zip(*threads.map(find_passes, members), strict=True))
+    order = (-levels).argsort(kind="stable")
+    return Basins(peaks, basins, members, pairs.take(order, 0), levels[order])
 
 
 def find_branches(image: NDArray, floor: float, threads: Threads = SERIAL) -> Branches:
     """Build the branches of the max-tree of a float32 image, above ``floor``."""
-    peaks, basins, pairs, levels = find_basins(image, floor, threads)
+    peaks, basins, members, pairs, levels = find_basins(image, floor, threads)
     height = image.take(peaks)
-    saddle, neighbour = np.full_like(height, floor), np.full(len(peaks), -1, np.int32)
+    saddle, neighbour = np.full(len(peaks), floor, np.float32), np.full(len(peaks), -1, np.int32)
     trees.join_basins(pairs, levels, height.astype(float), False, saddle, neighbour)
-    return Branches(peaks, height, saddle, neighbour, basins)
+    return Branches(peaks, height, saddle, neighbour, basins, members)

@@ -80,7 +80,8 @@ def split_segments(observation: Observation, labels: NDArray, count: int, prior:
     matched, width = channels.matched, labels.shape[1]
     given, points = _place(points, whole_islands(labels, count, matched), channels, threads)
     scene = Scene(channels)
-    found = scene.fit(Nodes(points, channels.grain, LEAST, CONTRAST, 0.0))
+    scene.fit(Nodes(points, channels.grain, LEAST, CONTRAST, 0.0))
+    found = scene.profiles
     seeds = nearest_pixels(found.centres, width)
     host = labels.take(seeds) * (found.fitted & (scene.owners.take(seeds) == np.arange(1, len(seeds) + 1)))
 

@@ -12,7 +12,7 @@ from .channels import Channels
 from .graph import closest_ancestors, find_duplicates
 from .sharp import Sharpness, sharpen
 
-FLOOR, SHARP_FLOOR = 1.5, 1.5  # lower pixels belong to the root
+FLOOR = 1.5  # lower pixels belong to the root
 PROMINENCE, SHARP_PROMINENCE = 2.2, 1.85  # how far a significant peak stands above its saddle
 SHARP_DISCOUNT = 0.85  # the sharp channel only divides what is significant already, at this much less
 BLEND_DISCOUNT = 0.7  # the same for the light that is left of a node, once heavier ones are taken out
@@ -74,7 +74,7 @@ def compact_nodes(channels: Channels, threads: Threads) -> tuple[Nodes, Relief, 
     """Return the objects of the graph of the matched and sharp trees, from the root to the leaves."""
     matched, level, width = channels.matched, channels.level, channels.matched.shape[1]
     image, sharpness = sharpen(channels, threads)
-    sharp = find_branches(image, SHARP_FLOOR, threads)
+    sharp = find_branches(image, max(level - SHARP_DISCOUNT - SHARP_PROMINENCE, FLOOR), threads)
     kept = (sharp.height > level - SHARP_DISCOUNT) & (sharp.prominence > SHARP_PROMINENCE)
     kept &= matched.take(sharp.peaks) > level
     sharp_peaks, sharp_height = sharp.peaks[kept], sharp.height[kept]

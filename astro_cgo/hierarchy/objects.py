@@ -54,12 +54,13 @@ def build_hierarchy(channels: Channels, alpha: float, threads: Threads, *, exact
     """Find, fit and sort out the nodes of the channels' trees."""
     nodes, relief, sharp = compact_nodes(channels, threads)
     scene = Scene(channels)
-    in_trees = len(scene.fit(nodes).x)
+    scene.fit(nodes)
+    in_trees = len(scene)
     if exact:
         scene.fit(exact_nodes(channels, nodes))
     scene.fit(hidden_nodes(scene, channels, sharp, threads))
     nodes, wide_snr, higher = wide_nodes(scene, channels, alpha, threads)
-    wide = scene.fit(nodes)
+    scene.fit(nodes)
     found, owners = scene.profiles, scene.owners
     del scene
 
@@ -67,7 +68,7 @@ def build_hierarchy(channels: Channels, alpha: float, threads: Threads, *, exact
     count = len(found.x)
     rows = np.arange(count - len(wide_snr), count)
     synthesized, always = np.arange(count) < count - len(rows), np.ones((len(rows), 1), bool)
-    higher = (higher & (wide.peak > wide.under))[:, None]
+    higher = (higher & (found.peak > found.under)[rows])[:, None]
     partial = find_partial(np.ones((count, 1), bool), synthesized, rows, higher, always, always)
 
     seeds = nearest_pixels(found.centres, owners.shape[1])

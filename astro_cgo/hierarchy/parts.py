@@ -55,6 +55,8 @@ def find_neighbours(found: Profiles, relief: Relief, owners: NDArray, fwhm: floa
 def find_arms(found: Profiles, neighbour: NDArray, height: NDArray, channels: Channels) -> NDArray:
     """Return the row of which each node is an arm, or -1."""
     rows, size = np.arange(len(neighbour)), found.radius / channels.grain
+    if not ((neighbour >= 0) & (size > GLARE_RADIUS)).any():
+        return np.full(len(rows), -1)
     host = neighbour
     for _ in range(6):
         stepping = (host >= rows) | ((size[host] < ARM_HOST_RADIUS) & (height[host] < STEPPING_HEIGHT))
@@ -78,6 +80,8 @@ def find_arms(found: Profiles, neighbour: NDArray, height: NDArray, channels: Ch
 
 def find_hosts(found: Profiles, part_of: NDArray) -> NDArray:
     """Return the whole source that each node lies on, or -1; a speck on a galaxy gives way to the galaxy."""
+    if found.owner.max(initial=-1) < 0:
+        return found.owner
     whole = roots(part_of)
     host = np.where(found.owner >= 0, whole[found.owner], -1)
     for _ in range(3):
@@ -90,6 +94,9 @@ def find_knots(found: Profiles, hosts: NDArray, part_of: NDArray, channels: Chan
     """Return which nodes are knots of their hosts."""
     small = (found.flux < KNOT_SHARE * found.flux[hosts]) & (found.radius[hosts] > KNOT_HOST_RADIUS * channels.grain)
     rows = np.flatnonzero((hosts >= 0) & small & (found.fitted | (sharpness > CROWD_SHARPNESS)))
+    knots = np.zeros(len(hosts), bool)
+    if not len(rows):
+        return knots
     host, x, y = hosts[rows], found.x[rows], found.y[rows]
     dx, dy = x - found.x[host], y - found.y[host]
     distance = np.hypot(found.yy[host] * dx - found.xy[host] * dy, found.xx[host] * dy - found.xy[host] * dx)
@@ -112,6 +119,5 @@ def find_knots(found: Profiles, hosts: NDArray, part_of: NDArray, channels: Chan
     contrast = found.peak[rows] / np.maximum(found.under[rows], 0.1)
     modest = (snr < KNOT_PEAK * np.exp(crowd_sum(np.log(snr)) / np.maximum(crowd, 1))) | (contrast < 2)
 
-    knots = np.zeros(len(hosts), bool)
     knots[rows] = (crowded & within & modest & (like_crowd | like_host)) | (inner & like_host & (contrast < 1))
     return knots

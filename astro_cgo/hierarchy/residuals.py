@@ -1,12 +1,13 @@
 """Nodes that show only once the others are taken out: close companions and diffuse light."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
+from .._kernels import channels as kernels
 from .._threads import Threads
-from ..image.blocks import BLOCK
 from ..image.filters import shrink, smooth, smooth_at
-from ..image.robust import level_and_scatter, thin
 from .branches import find_branches, find_peaks, locate
 from .channels import WIDTH, Channels
 from .nodes import Nodes
@@ -37,28 +38,23 @@ def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads)
     """
     width = WIDTH * channels.psf
     factor = 2 if width < 2.6 else 4 if width < 5.2 else 8
-    pyramid = [_weigh_residual(scene, factor, threads)]
-    for _ in SCALES[1:]:
+    pyramid = [np.empty((3, *(-(-size // factor) for size in scene.image.shape)), np.float32)]
+    weigh = partial(kernels.weigh_residual, scene.image, scene.residual, TRUSTED, CLIP, factor, pyramid[0])
+    threads.strips(weigh, scene.image.shape)
+    steps = [step for step, scale in enumerate(SCALES) if min(scene.image.shape) >= 4 * scale * width]
+    for _ in steps[1:]:
         pyramid.append([shrink(plane, 2) for plane in pyramid[-1]])
-    covered = channels.weights.any(0)
+    covered = channels.weights.any(0).view(np.uint8)
 
     def search(step: int) -> NDArray:
         sigma, cell = SCALES[step] * width, factor << step
-        if min(scene.image.shape) < 4 * sigma:
-            return np.zeros((0, 6))
         blur = max(sigma**2 - channels.blur**2 - cell**2 / 12, 0) ** 0.5 / cell
-        light, weight = (smooth(plane, blur) for plane in pyramid[step][:2])
-        wide = light / np.sqrt(np.maximum(weight, 0.3))
-
-        y, x = np.divmod(thin(np.flatnonzero(weight > 0.6), 8192), wide.shape[1])
-        sky = covered[np.minimum(y * cell // BLOCK, len(covered) - 1), x * cell // BLOCK]
-        offset, scatter = level_and_scatter(wide[y[sky], x[sky]])
+        light, wide = smooth(pyramid[step][0], blur), smooth(pyramid[step][1], blur)
         expected = min((2 * sigma**2 * channels.roughness) ** -0.5, 1)
-        wide = (wide - max(offset, 0)) / max(scatter, 0.95 * expected)
-
-        del weight
-        tree = find_branches(wide, WIDE_FLOOR)
         level = gaussian_level(alpha * WIDE_SHARE * 2 * sigma**2)
+        if kernels.standardise_wide(light, wide, covered, cell, 0.95 * expected) <= level:
+            return np.zeros((0, 6))
+        tree = find_branches(wide, WIDE_FLOOR)
         kept = (tree.height > level) & ((tree.prominence > WIDE_PROMINENCE) | (tree.neighbour < 0))
         peaks = tree.peaks[kept]
         centres = np.minimum((locate(wide, peaks) + 0.5) * cell - 0.5, np.array(scene.image.shape[::-1]) - 1)
@@ -67,26 +63,7 @@ def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads)
             [centres, scale, tree.height[kept], light.take(peaks), smooth_at(pyramid[step][2], blur, peaks)]
         )
 
-    found = np.concatenate(threads.map(search, range(len(SCALES))))
+    found = np.concatenate([np.zeros((0, 6)), *threads.map(search, steps)])
     found = found[np.argsort(-found[:, 3], kind="stable")]
     scale, snr, light, under = found.T[2:]
     return Nodes(found[:, :2], scale, 0.4 * light, 0.0, 0.0), snr, light > under
-
-
-def _weigh_residual(scene: Scene, factor: int, threads: Threads) -> list[NDArray]:
-    """Return, binned by ``factor``: the weighted residual, the weight, and the weighted profiles."""
-
-    binned = [np.empty([-(-size // factor) for size in scene.image.shape], np.float32) for _ in range(3)]
-
-    def weigh(y0: int, y1: int) -> None:
-        residual = scene.residual[y0:y1]
-        model = scene.image[y0:y1] - residual
-        weight = model * model
-        weight += TRUSTED**2
-        np.divide(TRUSTED**2, weight, out=weight)
-        model *= weight
-        for plane, out in zip((residual.clip(-CLIP, CLIP) * weight, weight, model), binned, strict=True):
-            out[y0 // factor : -(-y1 // factor)] = shrink(plane, factor)
-
-    threads.strips(weigh, scene.image.shape)
-    return binned

@@ -50,11 +50,14 @@ class Profiles:
 
     @property
     def centres(self) -> NDArray:
-        return np.column_stack([self.x, self.y])
+        return np.array([self.x, self.y]).T
 
     @property
     def fitted(self) -> NDArray:
         return self.flux > 0
+
+
+COLUMNS = len(fields(Profiles))
 
 
 class Scene:
@@ -66,26 +69,22 @@ class Scene:
         self.isophote = ISOPHOTE * channels.pixel_noise
         self.residual = self.image.copy()
         self.owners = np.zeros(self.image.shape, np.int32)
-        self._brightest = np.zeros_like(self.image)
-        self._rows = np.zeros((0, len(fields(Profiles))))
+        self._brightest = np.zeros(self.image.shape, np.float32)
+        self._rows = np.zeros((0, COLUMNS))
 
-    def fit(self, nodes: Nodes) -> Profiles:
-        """Fit the nodes that pass their tests, take them out of the residual, and return their rows."""
-        columns = np.broadcast_arrays(*nodes.centres.T, nodes.scale, nodes.least, nodes.contrast, nodes.saddle)
-        rows = np.zeros((len(nodes.centres), self._rows.shape[1]))
-        profiles.fit_nodes(
-            self.image,
-            self.residual,
-            self._brightest,
-            self.owners,
-            np.column_stack(columns),
-            len(self._rows) + 1,
-            self.grain,
-            self.isophote,
-            rows,
-        )
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def fit(self, nodes: Nodes) -> None:
+        """Fit the nodes that pass their tests, and take them out of the residual. Each node gets a row."""
+        if not (count := len(nodes.centres)):
+            return
+        table, rows = np.empty((count, 6)), np.zeros((count, COLUMNS))
+        table[:, :2], table[:, 2], table[:, 3] = nodes.centres, nodes.scale, nodes.least
+        table[:, 4], table[:, 5] = nodes.contrast, nodes.saddle
+        images = self.image, self.residual, self._brightest, self.owners
+        profiles.fit_nodes(*images, table, len(self) + 1, self.grain, self.isophote, rows)
         self._rows = np.concatenate([self._rows, rows])
-        return Profiles.from_rows(rows)
 
     @property
     def profiles(self) -> Profiles:

@@ -7,6 +7,7 @@ given here for a roughness of 1.
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 # The shares of alpha that the tests get. They add up to more than 1 because a peak of noise often
 # passes several tests, and so makes one false source.
@@ -20,12 +21,16 @@ def gaussian_rate(level: float) -> float:
 
 def chi_rate(level: float, bands: int) -> float:
     """Return the same for the root of the summed squares of the positive parts of several fields."""
-    total = 0.0
-    for k in range(1, bands + 1):  # k of the fields are positive
-        chance = math.lgamma(bands + 1) - math.lgamma(k + 1) - math.lgamma(bands - k + 1) - bands * math.log(2)
-        density = (k - 2) * math.log(level / math.sqrt(2)) - 0.5 * level**2 - math.lgamma(k / 2)
-        total += math.exp(chance + density) * max(level**2 - k + 1, 1)
-    return total / (2 * math.pi)
+    square, log = level * level, math.log(level / math.sqrt(2))
+    terms = enumerate(_chi_weights(bands))
+    return sum([math.exp(weight + (k - 1) * log - 0.5 * square) * max(square - k, 1) for k, weight in terms])
+
+
+@cache
+def _chi_weights(bands: int) -> list[float]:
+    """Return the log of the constant factor of the term in which 1, 2 and so on of the fields are positive."""
+    chances = (math.comb(bands, k) / 2**bands for k in range(1, bands + 1))
+    return [math.log(chance / (2 * math.pi)) - math.lgamma(k / 2) for k, chance in enumerate(chances, 1)]
 
 
 def gaussian_level(rate: float) -> float:
@@ -44,8 +49,11 @@ def with_skew(level: float, skewness: float) -> float:
 
 
 def _solve(density: Callable[[float], float], rate: float, lowest: float) -> float:
-    low, high = lowest, lowest + 32
-    for _ in range(15):
-        middle = 0.5 * (low + high)
-        low, high = (middle, high) if density(middle) > rate else (low, middle)
-    return high
+    """Find the square of the level by secants, as the log of the density falls nearly in proportion to it."""
+    square, excess, slope = lowest**2, math.log(density(lowest) / rate), 0.5
+    while excess > 1e-3 or (excess < -1e-3 and square > lowest**2):
+        step = excess / slope
+        square, before = square + step, excess
+        excess = math.log(density(math.sqrt(square)) / rate)
+        slope = max((before - excess) / step, 0.25)
+    return math.sqrt(square)

@@ -83,7 +83,7 @@ class PriorHierarchy:
                 maps = [one.map(observation.shape, FWHM_PER_SIGMA * channels.psf) for one in priors]
                 self.density = sum(maps[1:], maps[0]) / len(maps)
                 relief += BUMP * np.maximum.reduce(maps)
-            peaks, self.partition, self._pairs, levels = find_basins(relief, -np.inf, threads)
+            peaks, self.partition, _, self._pairs, levels = find_basins(relief, -np.inf, threads)
 
         theta, regions = self.density.ravel() + ELSEWHERE * bool(priors), self.partition.ravel()
         planes = {

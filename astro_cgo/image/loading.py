@@ -1,108 +1,100 @@
 """One band as a float32 working copy, with a first look at its sky and noise."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._kernels import noise, sky
+from .._kernels import pixels as kernels
 from .band import Band, union
-from .blocks import BLOCK, Blocks
-from .missing import find_padding, is_noisy
-from .noise import rough_pattern
+from .blocks import MEAN
+from .missing import PLATEAU, find_padding, is_noisy
 from .robust import quantile, thin
-from .sky import first_sky
 from .stripes import Stripes, find_stripes
 
 LEAST_NOISE = 1e-7  # as a share of the brightest block
 MODEL_NOISE = 1e-3  # the same, for an image that has no noise
-LARGEST = 1e15  # of the working copy: keeps squares within float32
 
 
-@dataclass(frozen=True)
-class Loaded:
-    """``pixels`` is (data - offset) / scale, less the stripes and any given sky, with NaN where ``missing``.
+class Loaded(NamedTuple):
+    """The working copy is (data - offset) / scale, less the stripes and any given sky, with NaN where ``missing``.
 
-    Everything else is in the units of ``pixels``. ``error`` times ``error_unit`` is the given error, if any.
+    Everything else is in its units. ``error`` times ``error_unit`` is the given error, if any.
     """
 
-    pixels: NDArray
     offset: float
     scale: float
     missing: NDArray | None
     error: NDArray | None
     error_unit: float
-    blocks: Blocks
-    sky: NDArray
-    curvature: NDArray | None  # None if the sky was given
     stripes: list[Stripes]
-    noise: NDArray
     least_noise: float
     noisy: bool  # as against a model image
+    clipped: bool  # whether several pixels may share the highest value
 
 
-def find_missing(band: Band, padded: bool) -> NDArray | None:
-    """Return where a band has no usable data, or None; ``padded`` says whether to look for zero padding."""
-    masks = [band.mask, find_padding(band.data) if padded else None]
-    masks += [~np.isfinite(plane) for plane in (band.data, band.background) if plane is not None]
+def load(band: Band, pixels: NDArray, grids: NDArray) -> Loaded | None:
+    """Fill a band's working copy and its grids. Return None if it is blank: with no data, or with one value only."""
+    if band.data.size == 0:
+        return None
+    data = _as_floats(band.data, pixels)
+    (zeros, unknown, summit), noisy = kernels.survey(data), is_noisy(data)
+    missing = _find_missing(band, data, noisy and zeros > 3, unknown > 0)
+    for step in (min(data.shape) // 16 | 1, 1):
+        offset, usual, greatest = kernels.typical_values(
+            data, None if missing is None else missing.view(np.uint8), step
+        )
+        if greatest > 0:
+            break
+    else:
+        return None
+    scale, error, error_unit = usual if noisy else greatest, None, 1.0
+    if band.background is not None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            data, offset = _as_floats(data - band.background, pixels), 0.0
+    clipped = kernels.rescale(data, offset, scale, summit, pixels) > PLATEAU
+    if band.error is not None:
+        error_unit = _typical(band.error, missing) / scale if noisy else 1.0
+        error = np.empty_like(pixels)
+        kernels.rescale(_as_floats(band.error, error), 0, scale * error_unit, 0, error)
+    for plane in (pixels, error):
+        if missing is not None and plane is not None:
+            plane[missing] = np.nan
+
+    kernels.measure_blocks(pixels, grids)
+    least = LEAST_NOISE if noisy or error is not None else max(MODEL_NOISE * np.abs(grids[MEAN]).max(), LEAST_NOISE)
+    typical, stripes = noise.rough_pattern(grids, least), []
+    if band.background is None:
+        sky.first_sky(grids, typical)
+        stripes = find_stripes(pixels, grids, typical) if noisy else []
+    for lines in stripes:
+        lines.add_to(pixels, -1)
+    if stripes:
+        kernels.measure_blocks(pixels, grids)
+    clipped |= missing is not None or band.background is not None
+    return Loaded(offset, scale, missing, error, error_unit, stripes, float(least), noisy, clipped)
+
+
+def _as_floats(plane: NDArray, spare: NDArray) -> NDArray:
+    """Return native floats in contiguous rows, losing nothing; in a ``spare`` float32 image if they fit it."""
+    if plane.dtype.char in "fd" and plane.dtype.isnative and plane.strides[1] == plane.itemsize and plane.flags.aligned:
+        return plane
+    if not np.can_cast(plane.dtype, np.float32):
+        return plane.astype(np.float64, order="C")
+    spare[...] = plane
+    return spare
+
+
+def _find_missing(band: Band, data: NDArray, padded: bool, unknown: bool) -> NDArray | None:
+    """Return where a band has no usable data, or None; the flags say whether to look for zero padding, and for NaN."""
+    masks = [band.mask, find_padding(data) if padded else None, ~np.isfinite(data) if unknown else None]
+    if band.background is not None:
+        masks.append(~np.isfinite(band.background))
     if band.error is not None:
         masks.append(~((band.error > 0) & (band.error < np.inf)))
     return union(*masks)
 
 
-def load(band: Band) -> Loaded | None:
-    """Return None for a band that is blank: with no data, or with one value only."""
-    if band.data.size == 0:
-        return None
-    noisy = is_noisy(band.data)
-    missing = find_missing(band, noisy)
-    for step in (max(min(band.data.shape) // 32, 1), 1):
-        values = band.data[::step, ::step]
-        values = (values if missing is None else values[~missing[::step, ::step]]).astype(np.float64)
-        if values.size and np.ptp(values) > 0:
-            break
-    else:
-        return None
-    offset = quantile(values, 0.5)
-    departures = np.abs(values - offset)
-    scale = quantile(departures[departures > 0], 0.5) if noisy else float(departures.max())
-    error_unit = _typical(band.error, missing) / scale if band.error is not None and noisy else 1.0
-    pixels = _rescale(band.data, offset if band.background is None else band.background, scale, missing)
-    error = None if band.error is None else _rescale(band.error, 0.0, scale * error_unit, missing)
-
-    blocks = Blocks.measure(pixels)
-    model = not noisy and error is None
-    least = max(MODEL_NOISE * float(np.abs(blocks.mean).max()) * model, LEAST_NOISE)
-    noise = rough_pattern(blocks.variance, least)
-    if band.background is not None:
-        sky = np.zeros_like(noise)
-        return Loaded(pixels, 0.0, scale, missing, error, error_unit, blocks, sky, None, [], noise, least, noisy)
-    typical = quantile(noise, 0.5)
-    sky, curvature = first_sky(blocks, typical)
-    stripes = find_stripes(pixels, blocks, sky, typical) if noisy else []
-    if stripes:
-        for lines in stripes:
-            lines.add_to(pixels, -1)
-        blocks = Blocks.measure(pixels)
-    return Loaded(
-        pixels, offset, scale, missing, error, error_unit, blocks, sky, curvature, stripes, noise, least, noisy
-    )
-
-
 def _typical(error: NDArray, missing: NDArray | None) -> float:
     return quantile(thin(error.ravel() if missing is None else error[~missing]), 0.5)
-
-
-def _rescale(plane: NDArray, offset: float | NDArray, scale: float, missing: NDArray | None) -> NDArray:
-    """Return (plane - offset) / scale as float32, losing nothing to a large offset or an extreme unit."""
-    out = np.empty(plane.shape, np.float32)
-    precise = np.result_type(plane.dtype, np.float32 if 1e-30 < scale < 1e30 else np.float64)
-    offsets = np.broadcast_to(offset, plane.shape)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for top in range(0, len(plane), 16 * BLOCK):
-            rows = slice(top, top + 16 * BLOCK)
-            excess = np.subtract(plane[rows], offsets[rows] if np.ndim(offset) else offset, dtype=precise)
-            np.multiply(excess, 1 / scale, out=out[rows])
-            np.clip(out[rows], -LARGEST, LARGEST, out=out[rows])
-    if missing is not None:
-        out[missing] = np.nan
-    return out

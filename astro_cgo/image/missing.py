@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from .._kernels import pixels
 from .filters import dilate, smooth, smooth_across_gaps
 from .robust import quantile, thin
 
@@ -20,20 +21,16 @@ RIM_EXCESS, RIM_MOST = 1.15, 3.0  # within this range of excess noise, a ring's 
 
 def is_noisy(data: NDArray) -> bool:
     """Return whether a band has noise, as against a model image."""
-    rows = data[:: len(data) // 16 + 1]
-    if np.count_nonzero(np.isfinite(rows) & (rows != 0)) < 2000:
-        rows = data
-    centre, left, right = rows[:, 1:-1], rows[:, :-2], rows[:, 2:]
-    exposed = np.isfinite(centre) & (centre != 0)
-    dips = np.count_nonzero((centre < left) & (centre <= right) & exposed)
-    spikes = np.count_nonzero(exposed & (left == 0) & (right == 0))
-    return bool(dips + spikes > NOISY * np.count_nonzero(exposed))
+    exposed, dips = pixels.count_dips(data, len(data) // 16 + 1)
+    if exposed < 2000:
+        exposed, dips = pixels.count_dips(data, 1)
+    return dips > NOISY * exposed
 
 
 def find_padding(data: NDArray) -> NDArray | None:
     """Return where a noisy band has regions of exact zeros too wide to be chance, or None."""
     zero = data == 0
-    if not zero.any() or np.count_nonzero(zero[:, 1:] & zero[:, :-1]) + np.count_nonzero(zero[1:] & zero[:-1]) < 4:
+    if np.count_nonzero(zero[:, 1:] & zero[:, :-1]) + np.count_nonzero(zero[1:] & zero[:-1]) < 4:
         return None
     exposed = ~zero[:, :-1] & np.isfinite(data[:, :-1])
     chance = max(np.count_nonzero(exposed & zero[:, 1:]) / max(np.count_nonzero(exposed), 1), 1e-3)

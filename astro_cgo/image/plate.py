@@ -40,7 +40,7 @@ class Plate:
     def make(cls, observation: Observation, fwhm: Sequence[float] | None = None, threads: Threads = SERIAL) -> "Plate":
         if (image := calibrate(observation, fwhm, threads)) is None:
             raise InputError("the image is blank: it has no pixels, or one value only")
-        cube = np.array(image.pixels)
+        cube = image.planes[1:]
         for plane, band in zip(cube, image.bands, strict=True):
             if band.missing is not None:
                 plane[band.missing] = np.nan

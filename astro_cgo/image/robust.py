@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels import statistics
+from .._kernels import robust
 
 
 def thin(values: NDArray, most: int = 4096) -> NDArray:
@@ -13,10 +13,9 @@ def thin(values: NDArray, most: int = 4096) -> NDArray:
 
 def quantile(values: NDArray, share: float) -> float:
     """Return the value with that share of the others below it."""
-    index = min(int(share * values.size), values.size - 1)
-    return float(np.partition(values, index, axis=None)[index])
+    return robust.select_in_place(np.array(values, float).reshape(-1), share)
 
 
 def level_and_scatter(values: NDArray) -> tuple[float, float]:
     """Return the mean and standard deviation of the Gaussian at the faint end of some float32 values."""
-    return statistics.clipped_moments(np.sort(values, axis=None)) if values.size > 3 else (0.0, 0.0)
+    return robust.level_and_scatter(np.ascontiguousarray(values).reshape(-1))

@@ -7,7 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from .blocks import BLOCK, Blocks
+from .._kernels.grids import sort_rows
+from .blocks import BLOCK, COVERAGE, MEAN, SKY
 from .robust import quantile
 
 SEGMENT = 16  # blocks: offsets are medians over segments this long
@@ -33,13 +34,23 @@ class Stripes:
 
 
 def _segment_medians(columns: NDArray) -> NDArray:
-    ordered = np.sort(columns[: len(columns) // SEGMENT * SEGMENT].reshape(-1, SEGMENT, columns.shape[1]), axis=1)
-    return 0.5 * (ordered[:, SEGMENT // 2 - 1] + ordered[:, SEGMENT // 2])
+    segments = columns[: len(columns) // SEGMENT * SEGMENT].reshape(-1, SEGMENT, columns.shape[1])
+    ordered = _sorted(segments.swapaxes(0, 1))
+    return 0.5 * (ordered[SEGMENT // 2 - 1] + ordered[SEGMENT // 2])
 
 
-def find_stripes(band: NDArray, blocks: Blocks, sky: NDArray, noise: float) -> list[Stripes]:
+def _sorted(planes: NDArray) -> NDArray:
+    """Sort along the first axis, which is short."""
+    ordered = np.array(planes, np.float32, order="C")
+    sort_rows(ordered.reshape(len(ordered), -1))
+    return ordered
+
+
+def find_stripes(band: NDArray, grids: NDArray, noise: float) -> list[Stripes]:
     """Return the stripes of a band that has NaN where data are missing."""
-    excess = (blocks.mean - sky) * (blocks.coverage > 0)
+    if max(band.shape) < LENGTH * SEGMENT * BLOCK:
+        return []
+    sky, excess = grids[SKY], (grids[MEAN] - grids[SKY]) * (grids[COVERAGE] > 0)
     found = [_find_columns(band, excess, sky, noise, False), _find_columns(band.T, excess.T, sky.T, noise, True)]
     return [stripes for stripes in found if stripes is not None]
 
@@ -48,12 +59,13 @@ def _find_columns(band: NDArray, excess: NDArray, sky: NDArray, noise: float, tr
     if len(band) < LENGTH * SEGMENT * BLOCK or excess.shape[1] < WIDTH:
         return None
     medians = _segment_medians(excess)
-    windows = sliding_window_view(np.pad(medians, ((0, 0), (WIDTH // 2,) * 2), "reflect"), WIDTH, axis=1)
-    base = np.sort(windows)[..., WIDTH // 2]
+    last = medians.shape[1] - 1
+    windows = last - np.abs(last - np.abs(np.arange(last + 1) + np.arange(WIDTH)[:, None] - WIDTH // 2))  # mirrored
+    base = _sorted(medians[:, windows].swapaxes(0, 1))[WIDTH // 2]
     offsets = medians - base
     limit = 2.2 * max(1.48 * quantile(np.abs(offsets), 0.5), 1.2 * noise / BLOCK / SEGMENT**0.5)
-    runs = sliding_window_view(offsets, LENGTH, axis=0)
-    starts = (runs.min(-1) > limit) | (runs.max(-1) < -limit)
+    runs = np.array([offsets[start : len(offsets) - LENGTH + 1 + start] for start in range(LENGTH)])
+    starts = (runs.min(0) > limit) | (runs.max(0) < -limit)
     if not starts.any():
         return None
     striped = sliding_window_view(np.pad(starts, ((LENGTH - 1,) * 2, (0, 0))), LENGTH, axis=0).any(-1)

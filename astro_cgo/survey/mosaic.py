@@ -146,7 +146,7 @@ class _Run:
             for w, n in zip(fwhm, stars, strict=True)
         ]
         colour = (colour * stars).sum(1) / np.maximum(stars.sum(1), 1e-9)
-        result = complete(widths).tolist(), np.where(colour > 0, colour, colour.max() or 1).tolist(), found[0]["notes"]
+        result = complete(widths), np.where(colour > 0, colour, colour.max() or 1).tolist(), found[0]["notes"]
         with staged(self.folder) as scratch:
             (scratch / path.name).write_text(json.dumps(result))
         return result

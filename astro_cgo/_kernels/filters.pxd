@@ -1,0 +1,17 @@
+from .planes cimport Plane
+
+cdef struct Rows:  # a grid that is interpolated onto an image, a row at a time
+    Plane grid
+    Py_ssize_t factor, width, held
+    bint extrapolate
+    float* lower
+    float* upper
+    float* shares
+
+cdef int smooth_plane(Plane image, double sigma, float* out) except -1 nogil
+cdef void add_bins(const float* line, Py_ssize_t width, Py_ssize_t factor, float* out) noexcept nogil
+cdef int shrink_plane(Plane image, Py_ssize_t factor, float* out) except -1 nogil
+cdef int expand_plane(Plane grid, Py_ssize_t factor, Plane out, Py_ssize_t top, bint extrapolate) except -1 nogil
+cdef Rows start_rows(Plane grid, Py_ssize_t factor, Py_ssize_t width, bint extrapolate, float* room) noexcept nogil
+cdef void expand_row(Rows* rows, Py_ssize_t y, float* out) noexcept nogil
+cdef double noise_gain(double sigma) except -1 nogil

@@ -1,0 +1,59 @@
+# What the kernels share: an image without Python's wrapping, scratch memory, and wide instructions.
+
+from libc.stdint cimport int32_t
+from libc.stdlib cimport malloc
+
+# A function that returns `wide` is compiled several times where the platform allows it, and its widest
+# form is chosen at run time. All do the same operations in the same order, so results are identical.
+# No other pointer in use reaches what an `own` one does.
+cdef extern from *:
+    """
+    #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+    #define ASTRO_CGO_WIDE __attribute__((target_clones("avx512f", "avx2", "default"))) void
+    #else
+    #define ASTRO_CGO_WIDE void
+    #endif
+    #include <stdint.h>
+    typedef float* __restrict astro_cgo_own;
+    typedef int32_t* __restrict astro_cgo_own_labels;
+    """
+    ctypedef void wide "ASTRO_CGO_WIDE"
+    ctypedef float* own "astro_cgo_own"
+    ctypedef int32_t* own_labels "astro_cgo_own_labels"
+
+cdef enum:
+    SIDE = 8  # of a block
+    LANES = 16  # a sum is kept in this many parts, so that it can be vectorised without being reordered
+
+cdef enum:  # the planes of a band's grids of blocks
+    MEAN, VARIANCE, COVERAGE, SKY, CURVATURE, NOISE
+
+cdef struct Plane:
+    float* pixels
+    Py_ssize_t height, width
+
+
+cdef inline Plane plane(const float[:, ::1] image) noexcept nogil:
+    cdef Plane whole = Plane(NULL, image.shape[0], image.shape[1])
+    if whole.height and whole.width:
+        whole.pixels = <float*>&image[0, 0]
+    return whole
+
+
+cdef inline Plane like(Plane other, float* pixels) noexcept nogil:
+    return Plane(pixels, other.height, other.width)
+
+
+cdef inline float* allocate(Py_ssize_t count) except NULL nogil:
+    """Return room for some floats, which the caller frees."""
+    cdef float* room = <float*>malloc(max(count, 1) * sizeof(float))
+    if room == NULL:
+        with gil:
+            raise MemoryError()
+    return room
+
+
+cdef inline float clip(float value, float low, float high) noexcept nogil:
+    """NaN stays NaN."""
+    value = low if value < low else value
+    return high if value > high else value

@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def measure_stars(image: NDArray, blocks: NDArray, unknown: NDArray | None, out: NDArray) -> float: ...
