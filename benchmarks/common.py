@@ -36,11 +36,19 @@ def reference_fields():
 
 
 def race(runs, repeats=7):
-    """Return the median seconds of each of some functions, which take turns so that all meet the same load."""
+    """Return the median seconds of each of some functions, which take turns so that all meet the same load.
+
+    The first turn is a warm-up, unless there are no repeats. A peer that gives up has NaN.
+    """
     times = {name: [] for name in runs}
     for _ in range(repeats + 1):
         for name, run in runs.items():
             start = time.perf_counter()
-            run()
+            try:
+                run()
+            except Exception as error:  # SEP raises this very class
+                if type(error) is not Exception:
+                    raise
+                start = np.nan
             times[name].append(time.perf_counter() - start)
-    return {name: float(np.median(values[1:])) for name, values in times.items()}
+    return {name: float(np.median(values[1:] or values)) for name, values in times.items()}

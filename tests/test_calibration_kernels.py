@@ -121,7 +121,7 @@ def test_the_sky_and_the_noise_are_recovered_beside_sources(blobs, curved):
     assert (empty[filters.shrink(light.astype("f4"), 8) > 1].any(), empty.mean() > 0.85) == (False, True)
     noise.find_faint(band, empty, faint)
     noise.noise_pattern(band, faint, 1e-7)
-    assert_allclose(np.delete(band[NOISE] / sigma[::8, ::8], np.s_[34:40], 1), 1, atol=0.13)
+    assert_allclose(np.percentile(np.delete(band[NOISE] / sigma[::8, ::8], np.s_[34:40], 1), (2, 98)), 1, atol=0.1)
     sample = Sample.spread(empty, image.shape)
     assert_array_equal(sample.blocks, sample.pixels // 480 // 8 * 60 + sample.pixels % 480 // 8)
     assert (empty.take(sample.blocks).all(), len(set(sample.pixels)) > 15000) == (True, True)

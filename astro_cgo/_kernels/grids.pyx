@@ -42,7 +42,7 @@ cdef wide _greatest(const float* a, const float* b, const float* c, own out, Py_
 
 cdef inline Py_ssize_t _mirror(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
     index = max(index, -index)
-    return max(min(index, 2 * size - 2 - index), 0)
+    return min(index, max(2 * size - 2 - index, index + 2 - 2 * size), size - 1)
 
 
 cdef int median_of_five(Plane grid, bint down, float* out) except -1 nogil:

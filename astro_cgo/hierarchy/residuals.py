@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from .._kernels import channels as kernels
 from .._threads import Threads
-from ..image.filters import shrink, smooth, smooth_at
-from .branches import find_branches, find_peaks, locate
+from ..image.filters import FWHM_PER_SIGMA, shrink, smooth, smooth_at
+from .branches import find_branches, find_peaks, locate, nearest_pixels
 from .channels import WIDTH, Channels
 from .nodes import Nodes
 from .scene import Scene
@@ -16,7 +17,12 @@ from .sharp import Sharpness
 from .significance import WIDE_SHARE, gaussian_level
 
 HIDDEN_CONTRAST = 0.9  # a node with no peak in any tree must nearly outshine the light under it...
-HIDDEN_SHARPNESS = 1.4  # ...and be this significant in the sharp channel
+HIDDEN_SHARPNESS = 2.4  # ...and be this significant in the sharp channel
+# One under profiles of an S/N above WINGS needs less of both if it stands CLEAR_RISE above a RING, in sigmas of a
+# star, and lies CLEAR_APART FWHMs from any source, and its host's half-light radius is under CLEAR_HOST sigmas.
+WINGS, CLEAR_RISE, CLEAR_APART, CLEAR_HOST = 2.0, 2.7, 1.25, 2.5
+CLEAR_DISCOUNT, CLEAR_CONTRAST = 1.0, 0.42
+RING = 2 * np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
 SCALES = (2, 4, 8)  # of the wide channels, in widths of the matched filter
 TRUSTED = 2.0  # the residual counts half where the profiles add up to this S/N, and less under brighter ones
 CLIP = 5.4  # so that no compact leftover makes a wide peak
@@ -24,11 +30,34 @@ WIDE_FLOOR, WIDE_PROMINENCE = 1.0, 3.4
 
 
 def hidden_nodes(scene: Scene, channels: Channels, sharp: Sharpness, threads: Threads) -> Nodes:
-    """Return the significant peaks of the residual."""
-    peaks = find_peaks(scene.residual, channels.level, threads)
-    peaks = peaks[sharp.at(peaks) > HIDDEN_SHARPNESS]
-    peaks = peaks[np.argsort(-scene.residual.take(peaks), kind="stable")]
-    return Nodes(locate(scene.residual, peaks), scene.grain, channels.level, HIDDEN_CONTRAST, scene.image.take(peaks))
+    """Return the significant peaks of the residual, and fainter ones that stand clear in a compact source's wings."""
+    peaks = find_peaks(scene.residual, channels.level - CLEAR_DISCOUNT, threads)
+    height = scene.residual.take(peaks)
+    order = (-height).argsort(kind="stable")
+    peaks, height = peaks[order], height[order]
+    centres, total = locate(scene.residual, peaks), scene.image.take(peaks)
+    clear = total - height > WINGS
+    if clear.any():
+        clear[clear] = _stand_clear(scene, centres[clear], height[clear], channels.psf)
+    kept = (height > channels.level) & ~clear
+    kept[kept] = sharp.at(peaks[kept]) > HIDDEN_SHARPNESS
+    kept |= clear
+    least, contrast = channels.level - CLEAR_DISCOUNT * clear, np.where(clear, CLEAR_CONTRAST, HIDDEN_CONTRAST)
+    return Nodes(centres[kept], scene.grain, least[kept], contrast[kept], total[kept])
+
+
+def _stand_clear(scene: Scene, centres: NDArray, height: NDArray, psf: float) -> NDArray:
+    """Return which peaks of the residual rise above all of a ring about them, as a misfit of a profile does not."""
+    ring = nearest_pixels((centres[:, None] + scene.grain * RING).reshape(-1, 2), scene.image.shape[1])
+    around = scene.residual.take(ring, mode="clip").reshape(-1, len(RING))
+    clear = (height - around.max(1) > CLEAR_RISE) & (height - around.mean(1) > CLEAR_RISE + 1)
+    if clear.any():
+        found, places = scene.profiles, centres[clear]
+        fitted, host = np.flatnonzero(found.fitted), scene.owners.take(nearest_pixels(places, scene.image.shape[1])) - 1
+        distance, nearest = KDTree(found.centres[fitted], balanced_tree=False).query(places)
+        compact = found.radius[np.where(host < 0, fitted[nearest], host)] < CLEAR_HOST * scene.grain
+        clear[clear] = compact & (distance > CLEAR_APART * FWHM_PER_SIGMA * psf)
+    return clear
 
 
 def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads) -> tuple[Nodes, NDArray, NDArray]:
