@@ -5,12 +5,11 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
-from photutils.segmentation import SegmentationImage, SourceCatalog
 
 from ._threads import Threads
 from .catalog.bands import Prepared, prepare_bands
@@ -22,8 +21,12 @@ from .image.band import Observation
 from .image.calibration import calibrate
 from .image.observation import observe
 from .image.registration import Grid
+from .interop import segmentation_image
 from .io import store
 from .networks.soft_masks import SoftMasks
+
+if TYPE_CHECKING:
+    from photutils.segmentation import SegmentationImage, SourceCatalog
 
 
 class Result:
@@ -46,9 +49,9 @@ class Result:
         self.settings, self.notes = settings, notes
 
     @cached_property
-    def segmentation(self) -> SegmentationImage:
+    def segmentation(self) -> "SegmentationImage":
         """The labels, from 1 to N. This is a copy: changing it leaves the catalogues as they are."""
-        return SegmentationImage(self._measurements.segments.labels.copy())
+        return segmentation_image(self._measurements.segments.labels.copy())
 
     @property
     def segments(self) -> Segments:
@@ -59,12 +62,12 @@ class Result:
         return self._measurements.segments
 
     @property
-    def catalog(self) -> SourceCatalog | None:
+    def catalog(self) -> "SourceCatalog | None":
         """The catalogue of the detection image, or None if nothing was found."""
         return self._measurements.catalog
 
     @property
-    def catalogs(self) -> dict[str, SourceCatalog | None]:
+    def catalogs(self) -> "dict[str, SourceCatalog | None]":
         """The catalogue of each band whose pixels are at hand, with the apertures of `catalog`."""
         names = [prepared.band.name for prepared in self._measurements.bands]
         return dict(zip(names, self._measurements.catalogs, strict=True))

@@ -60,7 +60,7 @@ def sextractor(paths, folder):
 
 
 def copy_through(paths, folder):
-    shape = [fits.getdata(path, memmap=False) for path in paths][0].shape
+    (shape,) = {fits.getdata(path, memmap=False).shape for path in paths}
     fits.writeto(folder / "floor.fits", np.ones(shape, np.int32), overwrite=True)
 
 

@@ -175,3 +175,12 @@ def test_levels_give_their_rates(bands, rate):
     expected = optimize.brentq(lambda level: significance.chi_rate(level, bands) - rate, 1 + (bands / 2) ** 0.5, 30)
     assert significance.chi_level(rate, bands) == pytest.approx(expected, abs=2e-3)
     assert significance.gaussian_rate(significance.gaussian_level(rate)) == pytest.approx(rate, rel=2e-3)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_stripes_are_interpolated_along_their_lines(transposed):
+    image, lines, offsets = np.zeros((30, 30)), np.array([0, 7, 29]), normal((3, 3))
+    pixels.add_stripes(image, transposed, lines, offsets, 10, 2)
+    expected = np.zeros((30, 30))
+    expected[lines] = [2 * np.interp(np.arange(30), [4.5, 14.5, 24.5], line) for line in offsets.T]
+    assert_allclose(image, expected if transposed else expected.T, atol=0.01)

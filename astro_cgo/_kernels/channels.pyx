@@ -85,8 +85,8 @@ def combine(const float[:, :, ::1] bands, const double[::1] noise, const float[:
         raise MemoryError()
     with nogil:
         for band in range(count):
-            rows[band] = start_rows(Plane(<float*>&weights[band, 0, 0], weights.shape[1], weights.shape[2]), SIDE, width,
-                                    False, room + (3 * band + 2) * width)
+            rows[band] = start_rows(Plane(<float*>&weights[band, 0, 0], weights.shape[1], weights.shape[2]), SIDE,
+                                    width, False, room + (3 * band + 2) * width)
         for y in range(y0, y1):
             memset(&out[y, 0], 0, width * sizeof(float))
             memset(room, 0, width * sizeof(float))

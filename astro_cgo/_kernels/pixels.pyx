@@ -121,7 +121,7 @@ def measure_blocks(const float[:, ::1] image, float[:, :, ::1] grids):
     cdef Py_ssize_t height = image.shape[0], width = image.shape[1], columns = grids.shape[2], x, y, row
     cdef float* sums = allocate(4 * width + 2 + grids.shape[1] * columns)
     cdef float* differences = sums + 4 * width + 2
-    cdef float most = 0
+    cdef float most = 0, count
     with nogil:
         for row in range(grids.shape[1]):
             memset(sums, 0, 4 * width * sizeof(float))
@@ -140,7 +140,8 @@ def measure_blocks(const float[:, ::1] image, float[:, :, ::1] grids):
             for x in range(columns):
                 grids[MEAN, y, x] /= max(grids[COVERAGE, y, x], <float>1)
                 grids[COVERAGE, y, x] /= SIDE * SIDE
-                grids[VARIANCE, y, x] /= differences[y * columns + x] if 8 * differences[y * columns + x] > most else NAN
+                count = differences[y * columns + x]
+                grids[VARIANCE, y, x] /= count if 8 * count > most else NAN
     free(sums)
 
 
@@ -163,6 +164,20 @@ cdef wide _add_differences(const float* above, const float* below, own total, ow
         count[x] += one if value == value else zero
 
 
+def add_stripes(floating[:, ::1] image, bint transposed, const Py_ssize_t[::1] lines, const float[:, ::1] offsets,
+                double length, double scale):
+    """Add to some columns, or rows, their offsets in two or more segments of a ``length``, interpolated."""
+    cdef Py_ssize_t x, y, i, segment
+    cdef double place
+    with nogil:
+        for y in range(lines.shape[0] if transposed else image.shape[0]):
+            for x in range(image.shape[1] if transposed else lines.shape[0]):
+                place = min(max(((x if transposed else y) + 0.5) / length - 0.5, 0.0), offsets.shape[0] - 1.001)
+                segment, i = <Py_ssize_t>place, y if transposed else x
+                image[lines[y] if transposed else y, x if transposed else lines[x]] += scale * (
+                    offsets[segment, i] + (place - segment) * (offsets[segment + 1, i] - offsets[segment, i]))
+
+
 def normalise(float[:, ::1] image, const float[:, ::1] sky, const float[:, ::1] inverse, const float[:, ::1] error,
               float error_factor):
     """Take a grid of the sky from an image, and multiply it by a grid of the inverse of the noise.
@@ -177,7 +192,8 @@ def normalise(float[:, ::1] image, const float[:, ::1] sky, const float[:, ::1] 
         for y in range(image.shape[0]):
             expand_row(&skies, y, room)
             expand_row(&weights, y, room + width)
-            _normalise_row(&image[y, 0], room, room + width, NULL if error is None else &error[y, 0], error_factor, width)
+            _normalise_row(&image[y, 0], room, room + width, NULL if error is None else &error[y, 0], error_factor,
+                           width)
     free(room)
 
 

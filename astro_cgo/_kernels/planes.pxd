@@ -57,3 +57,8 @@ cdef inline float clip(float value, float low, float high) noexcept nogil:
     """NaN stays NaN."""
     value = low if value < low else value
     return high if value > high else value
+
+
+cdef inline bint other(int32_t label, int32_t neighbour) noexcept nogil:
+    """Return whether a neighbouring pixel has another label, and is not sky."""
+    return (neighbour != label) & (neighbour != 0)

@@ -158,7 +158,7 @@ cdef void _fit_profile(const Plane* image, Model* model, double peak, double sca
                        double faintest, double shared) noexcept nogil:
     """Measure rings outwards until the light ends, or levels off onto something else's."""
     cdef int n = 1, i, back = 0
-    cdef double radius = 0, value, pedestal = 0
+    cdef double radius = 0, value, pedestal = 0, ceiling = min(max(LEVEL_LIGHT, shared), LEVEL_SHARE * peak)
     model.radius[0], model.value[0] = 0, peak
     while n < RINGS - 1:
         radius += max(0.6 * scale, 0.2 * radius)
@@ -168,7 +168,7 @@ cdef void _fit_profile(const Plane* image, Model* model, double peak, double sca
             break
         while model.radius[back + 1] * SPAN <= radius:
             back += 1
-        if radius > 2.5 * scale and FLAT * model.value[back] < value < min(max(LEVEL_LIGHT, shared), LEVEL_SHARE * peak):
+        if radius > 2.5 * scale and FLAT * model.value[back] < value < ceiling:
             pedestal = PEDESTAL * min(value, model.value[n - 1])
             break
         model.value[n] = min(value, model.value[n - 1])

@@ -13,7 +13,7 @@ from libc.stdint cimport int32_t, uint32_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from .planes cimport LANES, allocate, own_labels, wide
+from .planes cimport LANES, allocate, other, own_labels, wide
 
 cdef enum:
     SUMMIT = -2147483647
@@ -141,12 +141,12 @@ def find_passes(const float[:, ::1] image, const int32_t[:, ::1] basins, const i
             steps[0], steps[3] = (width + 1) * ((start > 0) & (pixel > start)), pixel > start
             steps[2] = (width - 1) * ((start > 0) & (pixel < start + width - 1))
             a = label[pixel]
-            if not (_other(a, label[pixel - steps[0]]) | _other(a, label[pixel - steps[1]])
-                    | _other(a, label[pixel - steps[2]]) | _other(a, label[pixel - steps[3]])):
+            if not (other(a, label[pixel - steps[0]]) | other(a, label[pixel - steps[1]])
+                    | other(a, label[pixel - steps[2]]) | other(a, label[pixel - steps[3]])):
                 continue
             for k in range(4):
                 b = label[pixel - steps[k]]
-                if not _other(a, b):
+                if not other(a, b):
                     continue
                 low, high, level = min(a, b), max(a, b), min(light[pixel], light[pixel - steps[k]])
                 slot = (<uint32_t>low * 31u + <uint32_t>high) % MEMORY
@@ -157,10 +157,6 @@ def find_passes(const float[:, ::1] image, const int32_t[:, ::1] basins, const i
                     recent[slot] = count
                     count += 1
     return count
-
-
-cdef inline bint _other(int32_t a, int32_t b) noexcept nogil:
-    return (b != a) & (b != 0)
 
 
 def join_basins(const int32_t[:, ::1] pairs, const float[::1] levels, double[::1] ranks, bint accumulate,

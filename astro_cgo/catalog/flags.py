@@ -7,6 +7,7 @@ from astropy.table import Table
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from .._kernels import moments
 from ..image.blocks import BLOCK
 from ..image.filters import FWHM_PER_SIGMA
 from .bands import Prepared
@@ -32,35 +33,20 @@ class Flag(enum.IntFlag):
     ARTEFACT = 16
 
 
-class Surroundings:
-    """Tells which segments hold or touch the pixels of a mask."""
+def touching(labels: NDArray, count: int, mask: NDArray | None) -> NDArray:
+    """Return which segments hold or touch the pixels of a mask or, if that is None, touch another segment."""
+    marked = np.zeros(count, bool)
+    moments.find_touching(labels, None if mask is None else mask.view(np.uint8), marked.view(np.uint8))
+    return marked
 
-    def __init__(self, labels: NDArray, count: int) -> None:
-        self._labels, self._count = labels, count
-        self._pixels = np.flatnonzero(labels)
-        self._owner = labels.take(self._pixels)
-        height, width = labels.shape
-        y, x = np.divmod(self._pixels, max(width, 1))
-        inside = (x > 0, x < width - 1, y > 0, y < height - 1)
-        self._beside = [self._pixels + step * ok for step, ok in zip((-1, 1, -width, width), inside, strict=True)]
-        self.edge = self._any(~np.logical_and.reduce(inside))
 
-    def _any(self, marked: NDArray) -> NDArray:
-        return np.bincount(self._owner[marked], minlength=self._count + 1)[1:] > 0
-
-    @property
-    def blended(self) -> NDArray:
-        others = [self._labels.take(pixels) for pixels in self._beside]
-        return self._any(np.logical_or.reduce([(other > 0) & (other != self._owner) for other in others]))
-
-    def touching(self, mask: NDArray | None) -> NDArray:
-        if mask is None:
-            return np.zeros(self._count, bool)
-        return self._any(np.logical_or.reduce([mask.take(pixels) for pixels in (self._pixels, *self._beside)]))
-
-    def band_flags(self, prepared: Prepared) -> NDArray:
-        """Return the flags that one band raises."""
-        return Flag.SATURATED * self.touching(prepared.band.saturated) | Flag.MASKED * self.touching(prepared.band.mask)
+def band_flags(prepared: Prepared, labels: NDArray, count: int) -> NDArray:
+    """Return the flags that one band raises."""
+    flags = np.zeros(count, np.int16)
+    for flag, mask in ((Flag.SATURATED, prepared.band.saturated), (Flag.MASKED, prepared.band.mask)):
+        if mask is not None:
+            flags[touching(labels, count, mask)] |= int(flag)
+    return flags
 
 
 def find_hot(bands: list[Prepared], seeds: NDArray) -> NDArray:

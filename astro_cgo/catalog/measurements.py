@@ -2,22 +2,26 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from astropy.table import Column, Table
 from numpy.typing import NDArray
-from photutils.segmentation import SegmentationImage, SourceCatalog
 
 from .._threads import Threads
 from ..hierarchy.segments import Segments
 from ..image.filters import FWHM_PER_SIGMA
+from ..interop import segmentation_image, source_catalog
 from .bands import Prepared
-from .flags import Surroundings
-from .photometry import FLUXES, band_catalog, flux_columns, measure_fluxes, shape_image
+from .flags import band_flags
+from .photometry import FLUXES, flux_columns, measure_fluxes
 from .psf_model import MATCHED_WIDTH
 from .sextractor import sextractor_table
+from .shapes import Shapes, shape_image
 from .table import describe_sources, suffixes, tolerating_bad_sources
+
+if TYPE_CHECKING:
+    from photutils.segmentation import SegmentationImage, SourceCatalog
 
 APERTURE_RADIUS = 1.5  # by default, in FWHMs of the widest PSF
 
@@ -60,73 +64,64 @@ class Measurements:
         return dict(zip(self.names, suffixes(self.names), strict=True))
 
     @cached_property
-    def _image(self) -> SegmentationImage:
-        return SegmentationImage(self.segments.labels)
+    def _image(self) -> "SegmentationImage":
+        return segmentation_image(self.segments.labels)
 
     @cached_property
-    def _shapes(self) -> NDArray:
-        with Threads(self.n_threads) as threads:
-            return shape_image(self.detection, self.segments.labels, threads)
+    def _light(self) -> NDArray:
+        with Threads(self.n_threads, self.detection.size) as threads:
+            return shape_image(self.detection, self.segments, threads)
+
+    def _band_catalog(self, prepared: Prepared, light: NDArray | None, **options: Any) -> "SourceCatalog":
+        images = {"data": prepared.band.data, "error": prepared.error(), "convolved_data": light}
+        return source_catalog(self._image, prepared.band.unit, images, **options)
 
     @cached_property
-    def _errors(self) -> list[NDArray]:
-        with Threads(self.n_threads) as threads:
-            return threads.map(Prepared.error, self.bands)
-
-    @property
-    def _lone(self) -> bool:
-        return bool(self.bands) and self.bands[0].band.data is self.detection
-
-    @cached_property
-    def catalog(self) -> SourceCatalog | None:
+    def catalog(self) -> "SourceCatalog | None":
         if not len(self.segments.seed):
             return None
-        if self._lone:
-            return band_catalog(self.bands[0], self._errors[0], self._image, convolved_data=self._shapes, wcs=self.wcs)
+        if self.bands and self.bands[0].band.data is self.detection:
+            return self._band_catalog(self.bands[0], self._light, wcs=self.wcs)
         noise = np.ones_like(self.detection) if self.combined else None
-        return SourceCatalog(self.detection, self._image, convolved_data=self._shapes, error=noise, wcs=self.wcs)
+        images = {"data": self.detection, "error": noise, "convolved_data": self._light}
+        return source_catalog(self._image, None, images, wcs=self.wcs)
 
     @cached_property
-    def catalogs(self) -> list[SourceCatalog | None]:
+    def catalogs(self) -> "list[SourceCatalog | None]":
         return [
             self.catalog
             if self.catalog is None or prepared.band.data is self.detection
-            else band_catalog(prepared, error, self._image, detection_catalog=self.catalog)
-            for prepared, error in zip(self.bands, self._errors, strict=True)
+            else self._band_catalog(prepared, None, detection_catalog=self.catalog)
+            for prepared in self.bands
         ]
 
     @cached_property
     def table(self) -> Table:
         if self.earlier is not None and not self._new:
             return self.earlier
-        near, labels = Surroundings(self.segments.labels, len(self.segments.seed)), self.segments.labels
+        labels, count = self.segments.labels, len(self.segments.seed)
 
-        def measure(index: int) -> tuple[list[Column], NDArray]:
-            prepared, catalog = self.bands[index], catalogs[index]
-            if catalog is None or prepared.calibration is None:
-                fluxes = {name: (np.full(len(table), np.nan), np.full(len(table), np.nan)) for name in FLUXES}
-                flags = np.zeros(len(table), int)
+        def measure(prepared: Prepared) -> tuple[list[Column], NDArray]:
+            if not count or prepared.calibration is None:
+                fluxes = {name: (np.full(count, np.nan), np.full(count, np.nan)) for name in FLUXES}
             else:
-                fluxes = measure_fluxes(prepared, self._errors[index], catalog, table, labels, self.apertures)
-                flags = near.band_flags(prepared)
+                fluxes = measure_fluxes(prepared, prepared.error(), table, labels, self.apertures)
+            flags = band_flags(prepared, labels, count) * (prepared.calibration is not None)
             return flux_columns(prepared, fluxes, self.suffixes[prepared.band.name]), flags
 
-        with tolerating_bad_sources(), Threads(self.n_threads) as threads:
+        with tolerating_bad_sources(), Threads(self.n_threads, labels.size) as threads:
             if self.earlier is None:
-                table = describe_sources(self.segments, self.catalog, self.bands, near, self.wcs)
+                shapes = Shapes.measure(self.detection, self._light, self.segments)
+                table = describe_sources(self.segments, shapes, self.bands, self.wcs)
             else:
                 table = self.earlier.copy()
-            catalogs = self.catalogs
-            if self.catalog is not None:
-                _ = self.catalog.kron_radius  # measured once, before the threads share it
-            for columns, flags in threads.map(measure, self._new):
-                table.add_columns(columns, copy=False)
-                table["flags"] |= flags.astype(np.int16)
-        return table
+            columns, flags = zip(*threads.map(measure, [self.bands[index] for index in self._new]), strict=True)
+        table["flags"] |= np.bitwise_or.reduce(flags)
+        return Table([*table.itercols(), *(column for band in columns for column in band)], copy=False)
 
     def sextractor(self, prepared: Prepared, *, vignettes: bool) -> Table:
         """Return one band's table in SExtractor's form."""
         with tolerating_bad_sources():
-            shapes = self._shapes if len(self.segments.seed) else self.detection
+            catalog = self._band_catalog(prepared, self._light) if len(self.segments.seed) else None
             suffix = self.suffixes[prepared.band.name]
-            return sextractor_table(self.table, suffix, prepared, self._image, shapes, vignettes=vignettes)
+            return sextractor_table(self.table, suffix, prepared, self.segments.labels, catalog, vignettes=vignettes)

@@ -1,81 +1,48 @@
-"""photutils' catalogues of the detection image and of each band, and the fluxes taken from them."""
-
-from typing import Any
+"""The fluxes of each band. Segment, Kron and circular ones are those that photutils gives."""
 
 import astropy.units as u
 import numpy as np
-from astropy.table import Column
+from astropy.table import Column, Table
 from numpy.typing import NDArray
-from photutils.segmentation import SegmentationImage, SourceCatalog
 
-from .._threads import Threads
-from ..image.filters import smooth
-from ..image.robust import level_and_scatter, thin
+from .._kernels import apertures as kernels
+from .._kernels import moments
 from .bands import Prepared
 from .psf_model import MATCHED_REACH, PSFModel, weighted_sums
+from .shapes import KRON_FACTOR
 
-SMOOTHING = 0.7  # the sigma, in pixels, of the blur under which centroids and shapes are measured
-SHAPE_LEVEL, SHAPE_SHARE = 1.5, 0.2  # light below this many sigmas and this share of the peak is left out of them
-KRON_FACTOR = 2.5  # photutils' default
 FLUXES = ("segment_flux", "kron_flux", "total_flux", "aperture_flux", "matched_flux")
 
 
-def with_unit(image: NDArray, unit: u.UnitBase | None) -> Any:
-    return image if unit is None else u.Quantity(image, unit, copy=False)
-
-
-def values(measured: Any) -> NDArray:
-    """Return a catalogue's property as a flat float array, with no unit."""
-    return np.array(measured, float, ndmin=1)
-
-
-def shape_image(detection: NDArray, labels: NDArray, threads: Threads) -> NDArray:
-    """Return the image on which centroids and shapes are measured: a little blurred, and 0 in the faint outskirts."""
-    image = np.where(detection == detection, detection, 0)
-    scale = 1.0 if image.dtype == np.float32 else float(np.abs(image).max()) or 1.0
-    image = image if image.dtype == np.float32 else (image / scale).astype(np.float32)
-    sky = thin(image.ravel(), 1 << 14)[thin(labels.ravel(), 1 << 14) == 0]
-    noise, image = level_and_scatter(sky[sky != 0])[1], smooth(image, SMOOTHING, threads)
-    pixels = np.flatnonzero(labels)
-    owner, light, peak = labels.take(pixels), image.take(pixels), np.zeros(labels.max() + 1, np.float32)
-    np.maximum.at(peak, owner, light)
-    np.put(image, pixels[light < np.minimum(SHAPE_LEVEL * noise, SHAPE_SHARE * peak)[owner]], 0)
-    return image if detection.dtype == np.float32 else image * np.float64(scale)
-
-
-def band_catalog(prepared: Prepared, error: NDArray, segments: SegmentationImage, **options: Any) -> SourceCatalog:
-    """Return the catalogue of a band, with more of `~photutils.segmentation.SourceCatalog`'s ``options``."""
-    unit = prepared.band.unit
-    if "convolved_data" in options:
-        options["convolved_data"] = with_unit(options["convolved_data"], unit)
-    return SourceCatalog(with_unit(prepared.band.data, unit), segments, error=with_unit(error, unit), **options)
-
-
 def measure_fluxes(
-    prepared: Prepared,
-    error: NDArray,
-    catalog: SourceCatalog,
-    sources: Any,
-    labels: NDArray,
-    apertures: dict[str, float],
+    prepared: Prepared, error: NDArray, sources: Table, labels: NDArray, apertures: dict[str, float]
 ) -> dict[str, tuple[NDArray, NDArray]]:
     """Return each of FLUXES with its error. ``sources`` is the table of positions and shapes."""
-    x, y, major, minor, kron_radius = (
+    x, y, major, minor, angle, kron_radius = (
         np.asarray(sources[name], float)
-        for name in ("x_centroid", "y_centroid", "semimajor_axis", "semiminor_axis", "kron_radius")
+        for name in ("x_centroid", "y_centroid", "semimajor_axis", "semiminor_axis", "orientation", "kron_radius")
     )
-    segment = values(catalog.segment_flux), values(catalog.segment_flux_err)
-    kron = values(catalog.kron_flux), values(catalog.kron_flux_err)
-    flux, flux_error = map(values, catalog.circular_photometry(apertures["aperture_radius"]))
+    data, sums = prepared.band.data, np.zeros((len(x), 3))
+    moments.segment_sums(data, error, labels, sums)
+    segment = np.where(sums[:, 2] > 0, sums[:, 0], np.nan), np.sqrt(sums[:, 1])
+
+    def add_up(*squares: NDArray | float) -> tuple[NDArray, NDArray]:
+        out = np.empty((len(x), 2))
+        kernels.ellipse_sums(data, error, labels, np.column_stack(np.broadcast_arrays(x, y, *squares)), out)
+        return out[:, 0], out[:, 1]
+
+    long, short = ((KRON_FACTOR * kron_radius * axis) ** 2 for axis in (major, minor))
+    cos, sin, circle = np.cos(np.radians(angle)), np.sin(np.radians(angle)), apertures["aperture_radius"] ** 2
+    kron = add_up(long * cos**2 + short * sin**2, (long - short) * cos * sin, long * sin**2 + short * cos**2)
 
     psf, sigma = PSFModel.fit(prepared, labels), apertures["matched_sigma"]
     share = psf.enclosed(KRON_FACTOR * kron_radius * np.sqrt(major * minor)).clip(0.5)
     total, total_error = (np.where(np.isfinite(kron[0]), kron[i] / share, segment[i]) for i in (0, 1))
     matched = np.full((3, len(x)), np.nan)
     if (weights := psf.matched_weights(sigma)) is not None:
-        matched = weighted_sums(prepared.band.data, error, x, y, MATCHED_REACH * sigma, weights)
+        matched = weighted_sums(data, error, x, y, MATCHED_REACH * sigma, weights)
         matched[:2, np.abs(matched[2] - 1) > 0.05] = np.nan
-    pairs = segment, kron, (total, total_error), (flux, flux_error), (matched[0], matched[1])
+    pairs = segment, kron, (total, total_error), add_up(circle, 0, circle), (matched[0], matched[1])
     return {name: (a, np.where(np.isfinite(a), b, np.nan)) for name, (a, b) in zip(FLUXES, pairs, strict=True)}
 
 

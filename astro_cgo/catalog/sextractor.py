@@ -1,16 +1,18 @@
 """One band's catalogue under SExtractor's names, types and conventions."""
 
+from typing import Any
+
 import numpy as np
 from astropy.table import Column, Table
 from numpy.typing import NDArray
-from photutils.segmentation import SegmentationImage
 
 from ..image.filters import FWHM_PER_SIGMA
 from ..image.registration import sky_positions
 from .bands import Prepared
-from .flags import Flag, Surroundings
-from .photometry import KRON_FACTOR, band_catalog, magnitudes, values
+from .flags import Flag, band_flags
+from .photometry import magnitudes
 from .psf_model import STEPS, weighted_sums
+from .shapes import KRON_FACTOR
 
 UNUSABLE = -1e30  # a pixel of a vignette that belongs to a neighbour, or has no data
 NO_MAGNITUDE = 99.0
@@ -19,11 +21,11 @@ DOUBLE = ("XWIN_IMAGE", "YWIN_IMAGE", "ALPHA_J2000", "DELTA_J2000")
 
 
 def sextractor_table(
-    table: Table, suffix: str, prepared: Prepared, segments: SegmentationImage, shapes: NDArray, *, vignettes: bool
+    table: Table, suffix: str, prepared: Prepared, labels: NDArray, catalog: Any, *, vignettes: bool
 ) -> Table:
     """Convert the joined table's columns that end in ``suffix``, and add what SCAMP and PSFEx need.
 
-    ``shapes`` is the image that centroids were measured on.
+    ``catalog`` is photutils' of the band alone, or None if there are no sources.
     """
     out = Table({"NUMBER": np.asarray(table["label"], np.int32)})
 
@@ -35,7 +37,7 @@ def sextractor_table(
 
     own = {name: np.asarray(column) for name, column in table.items()}
     out["NUMBER"].description = "Label in the segmentation"
-    x, y, radius, snr = _windowed(own["x_centroid"], own["y_centroid"], prepared, segments, shapes)
+    x, y, radius, snr = _windowed(own["x_centroid"], own["y_centroid"], prepared, catalog)
     for axis, place in (("x", x), ("y", y)):
         add(f"{axis.upper()}_IMAGE", own[f"{axis}_centroid"] + 1, "pix", f"Centroid along {axis}")
         add(f"{axis.upper()}WIN_IMAGE", place + 1, "pix", f"Windowed centroid along {axis}")
@@ -66,21 +68,18 @@ def sextractor_table(
     add("FWHM_IMAGE", 2 * radius, "pix", "FWHM of a Gaussian of that half-light radius")
     add("ISOAREA_IMAGE", own["area"], "pix2", "Area of the segment")
     add("SNR_WIN", snr, None, "S/N under the Gaussian window")
-    add("FLAGS", _flags(own, prepared, segments.data), None, "Extraction flags")
+    add("FLAGS", _flags(own, prepared, labels), None, "Extraction flags")
     if vignettes:
-        add("VIGNET", _vignettes(own["x_centroid"], own["y_centroid"], prepared, segments.data), "count", "Pixels")
+        add("VIGNET", _vignettes(own["x_centroid"], own["y_centroid"], prepared, labels), "count", "Pixels")
     return out
 
 
-def _windowed(
-    x: NDArray, y: NDArray, prepared: Prepared, segments: SegmentationImage, shapes: NDArray
-) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+def _windowed(x: NDArray, y: NDArray, prepared: Prepared, catalog: Any) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """Return the windowed centroid, the half-light radius and the S/N, all measured in the band itself."""
-    if not len(x):
+    if catalog is None:
         return x, y, x, x
-    error = prepared.error()
-    catalog = band_catalog(prepared, error, segments, convolved_data=shapes)
-    wx, wy, radius = values(catalog.x_centroid_win), values(catalog.y_centroid_win), values(catalog.flux_radius(0.5))
+    measured = catalog.x_centroid_win, catalog.y_centroid_win, catalog.flux_radius(0.5)
+    (wx, wy, radius), error = (np.array(column, float, ndmin=1) for column in measured), prepared.error()
     found = np.isfinite(wx + wy)
     x, y, radius = np.where(found, wx, x), np.where(found, wy, y), np.where(radius > 0, radius, prepared.fwhm / 2)
     window = np.exp(-0.5 * WINDOW_REACH**2 * np.linspace(0, 1, STEPS))
@@ -89,7 +88,7 @@ def _windowed(
 
 
 def _flags(own: dict[str, NDArray], prepared: Prepared, labels: NDArray) -> NDArray:
-    flags = own["flags"] & (Flag.BLENDED | Flag.EDGE) | Surroundings(labels, len(own["flags"])).band_flags(prepared)
+    flags = own["flags"] & (Flag.BLENDED | Flag.EDGE) | band_flags(prepared, labels, len(own["flags"]))
     major, minor = (KRON_FACTOR * own["kron_radius"] * own[name] for name in ("semimajor_axis", "semiminor_axis"))
     cos, sin = np.cos(np.radians(own["orientation"])), np.sin(np.radians(own["orientation"]))
     cut = np.zeros(len(flags), bool)

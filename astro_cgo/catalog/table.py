@@ -10,23 +10,15 @@ from typing import Any
 import astropy.units as u
 import numpy as np
 from astropy.table import Column, Table
-from numpy.typing import NDArray
-from photutils.segmentation import SourceCatalog
 
 from ..hierarchy.segments import Segments
 from ..image.registration import sky_positions
 from .bands import Prepared
-from .flags import Flag, Surroundings, find_hot, find_streaks
-from .photometry import values
+from .flags import Flag, find_hot, find_streaks, touching
+from .shapes import Shapes
 
 BOX = ("bbox_xmin", "bbox_xmax", "bbox_ymin", "bbox_ymax")
-SHAPE = {
-    "semimajor_axis": u.pix,
-    "semiminor_axis": u.pix,
-    "orientation": u.deg,
-    "ellipticity": None,
-    "kron_radius": None,
-}
+AREA = u.pix**2
 
 
 @contextmanager
@@ -50,35 +42,26 @@ def suffixes(names: Sequence[str]) -> list[str]:
     return result
 
 
-def describe_sources(
-    segments: Segments, catalog: SourceCatalog | None, bands: list[Prepared], near: Surroundings, wcs: Any
-) -> Table:
+def describe_sources(segments: Segments, shapes: Shapes, bands: list[Prepared], wcs: Any) -> Table:
     """Return the columns that all bands share."""
-
-    def measured(name: str) -> NDArray:
-        return np.zeros(0) if catalog is None else values(getattr(catalog, name))
-
-    table = Table({"label": np.arange(1, len(segments.seed) + 1, dtype=np.int32)})
-    seed_y, seed_x = np.divmod(segments.seed, max(segments.labels.shape[1], 1))
-    for name, seed in (("x_centroid", seed_x), ("y_centroid", seed_y)):
-        table[name] = Column(np.where(np.isfinite(measured(name)), measured(name), seed), unit=u.pix)
+    (x, y), (major, minor), count = shapes.ellipses.T[:2], shapes.axes, len(segments.seed)
+    rows: list[tuple[str, Any, Any]] = [("label", np.arange(1, count + 1, dtype=np.int32), None)]
+    rows += [("x_centroid", x, u.pix), ("y_centroid", y, u.pix)]
     if wcs is not None:
-        sky = sky_positions(wcs, table["x_centroid"], table["y_centroid"]) if len(table) else np.zeros((2, 0))
-        table["ra"], table["dec"] = (Column(angle, unit=u.deg) for angle in sky)
-    for name in BOX:
-        table[name] = measured(name).astype(np.int32)
-    table["area"] = Column(measured("segment_area").astype(np.int32), unit=u.pix**2)
-    for name, unit in SHAPE.items():
-        table[name] = Column(measured(name), unit=unit)
-    table["orientation"][:] = 90 - (90 - measured("orientation")) % 180
-    table["parent"] = segments.parent.astype(np.int32)
-    table["significance"] = segments.significance.astype(float)
-    for name, column in segments.columns.items():
-        if column.ndim == 1:
-            table[name] = column
+        ra, dec = sky_positions(wcs, x, y) if count else np.zeros((2, 0))
+        rows += [("ra", ra, u.deg), ("dec", dec, u.deg)]
+    rows += [(name, side, None) for name, side in zip(BOX, shapes.boxes.T, strict=False)]
+    rows += [("area", shapes.boxes[:, 4], AREA), ("semimajor_axis", major, u.pix), ("semiminor_axis", minor, u.pix)]
+    rows += [("orientation", shapes.orientation, u.deg), ("ellipticity", 1 - minor / major, None)]
+    rows += [("kron_radius", shapes.kron_radius, None), ("parent", segments.parent.astype(np.int32), None)]
+    rows += [("significance", segments.significance.astype(float), None)]
+    rows += [(name, column, None) for name, column in segments.columns.items() if column.ndim == 1]
+    table = Table([Column(values, name, unit=unit) for name, values, unit in rows], copy=False)
 
+    (height, width), blended = segments.labels.shape, touching(segments.labels, count, None)
+    edge = (shapes.boxes[:, :4] == (0, width - 1, 0, height - 1)).any(1)
     artefact = find_hot(bands, segments.seed) | find_streaks(table, max(band.fwhm for band in bands))
     if "class" in segments.columns:
         artefact |= segments.columns["class"] == "artefact"
-    table["flags"] = (Flag.BLENDED * near.blended | Flag.EDGE * near.edge | Flag.ARTEFACT * artefact).astype(np.int16)
+    table["flags"] = (Flag.BLENDED * blended | Flag.EDGE * edge | Flag.ARTEFACT * artefact).astype(np.int16)
     return table

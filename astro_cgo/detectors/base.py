@@ -2,14 +2,11 @@
 
 import copy
 import inspect
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from photutils.segmentation import SegmentationImage
-from photutils.utils import NoDetectionsWarning
 
 from .._threads import Threads
 from ..catalog.bands import combine_bands, prepare_bands
@@ -18,10 +15,14 @@ from ..hierarchy.channels import DEFAULT_ALPHA, Channels
 from ..hierarchy.segments import Segments
 from ..image.band import Observation
 from ..image.observation import numbers_per_band, observe
+from ..interop import segmentation_image, warn_of_nothing
 from ..result import Result
 from . import arguments
 from .run import DEFAULT_CONTRAST, DEFAULT_PIXELS, Job, label, run
 from .tiling import detect_in_tiles, wants_tiles
+
+if TYPE_CHECKING:
+    from photutils.segmentation import SegmentationImage
 
 
 class Detector(ABC):
@@ -113,7 +114,7 @@ class Detector(ABC):
         changed = (name for name, default in defaults.items() if getattr(self, name, default) != default)
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
 
-    def __call__(self, data: Any, threshold: Any = None, mask: Any = None) -> SegmentationImage | None:
+    def __call__(self, data: Any, threshold: Any = None, mask: Any = None) -> "SegmentationImage | None":
         """Segment an image.
 
         Parameters
@@ -142,7 +143,7 @@ class Detector(ABC):
         mask: Any = None,
         *,
         npixels: int | None = None,
-    ) -> SegmentationImage | None:
+    ) -> "SegmentationImage | None":
         """Segment an image, with the arguments of `photutils.segmentation.detect_sources`.
 
         This is the same as calling the detector, but ``n_pixels`` and ``connectivity``, if given,
@@ -214,7 +215,7 @@ class Detector(ABC):
 
     def _label(
         self, data: Any, threshold: Any, mask: Any, n_pixels: tuple[int, int] | None, connectivity: int
-    ) -> SegmentationImage | None:
+    ) -> "SegmentationImage | None":
         if threshold is None and wants_tiles(data):
             detector = copy.copy(self)
             detector.n_pixels, detector.connectivity = n_pixels, connectivity
@@ -227,9 +228,9 @@ class Detector(ABC):
                 labels, count = label(observation, job, threads)
         if not count:
             advice = "a larger alpha" if threshold is None else "a lower threshold or n_pixels"
-            warnings.warn(f"No sources were found. Try {advice}.", NoDetectionsWarning, stacklevel=3)
+            warn_of_nothing(f"No sources were found. Try {advice}.")
             return None
-        return SegmentationImage(labels)
+        return segmentation_image(labels)
 
     def _job(
         self, observation: Observation, threshold: Any, mask: Any, n_pixels: tuple[int, int] | None, connectivity: int

@@ -1,12 +1,12 @@
 """Divide segments among sources whose places are known from elsewhere."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from photutils.segmentation import SegmentationImage
 from scipy.spatial import KDTree
 
+from .. import interop
 from .._threads import Threads
 from ..errors import InputError, InputTypeError
 from ..image.band import Observation
@@ -23,6 +23,9 @@ from .scene import Scene
 from .segments import Segments, connect
 from .sharp import sharpen
 
+if TYPE_CHECKING:
+    from photutils.segmentation import SegmentationImage
+
 SNAP = 0.6  # in FWHMs: a point this near a peak of the light is that peak
 GUARD, LEAST_GUARD = 0.7, 2.6  # in FWHMs and in pixels: a source holds the pixels this near the place given for it
 MARGIN = 1  # in pixels: a point this near the sky may belong to a source outside the segment
@@ -35,13 +38,13 @@ LEAST, CONTRAST = 1.5, 0.1
 
 def deblend_with_prior(
     data: Any,
-    segmentation_image: SegmentationImage,
+    segmentation_image: "SegmentationImage",
     prior: Any,
     *,
     mask: Any = None,
     wcs: Any = None,
     n_threads: int | None = None,
-) -> SegmentationImage:
+) -> "SegmentationImage":
     """Divide each segment among the sources that a prior puts in it, even where the light has no saddle.
 
     The footprint stays the same. A segment's brightest source keeps its label, and the others get new
@@ -61,7 +64,7 @@ def deblend_with_prior(
     -------
     `~photutils.segmentation.SegmentationImage`
     """
-    if not isinstance(segmentation_image, SegmentationImage):
+    if not interop.is_segmentation_image(segmentation_image):
         raise InputTypeError(f"segmentation_image must be a SegmentationImage, not {type(segmentation_image).__name__}")
     observation, old = observe(data, mask=mask, wcs=wcs), np.pad(segmentation_image.labels, (1, 0)).astype(np.int64)
     if segmentation_image.shape != observation.shape:
@@ -70,7 +73,7 @@ def deblend_with_prior(
     with Threads(n_threads) as threads:
         added = split_segments(observation, labels, len(old) - 1, prior, threads)
     table = np.concatenate([old, old[-1] + np.arange(1, len(added.seed) + 1)])
-    return SegmentationImage(table.astype(np.int32 if table[-1] < 2**31 else np.int64)[labels])
+    return interop.segmentation_image(table.astype(np.int32 if table[-1] < 2**31 else np.int64)[labels])
 
 
 def split_segments(observation: Observation, labels: NDArray, count: int, prior: Any, threads: Threads) -> Segments:

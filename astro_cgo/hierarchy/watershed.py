@@ -1,12 +1,12 @@
 """The stochastic watershed hierarchy with regionalised fineness of Fehri, Velasco-Forero and Meyer (2017)."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from photutils.segmentation import SegmentationImage
 
+from .. import interop
 from .._kernels import graphs
 from .._threads import Threads
 from ..errors import InputError
@@ -16,6 +16,9 @@ from ..image.registration import Grid
 from .branches import find_basins, roots
 from .channels import filter_bands
 from .priors import read_priors
+
+if TYPE_CHECKING:
+    from photutils.segmentation import SegmentationImage
 
 FORMS = ("area", "volume", "pair")
 BUMP = 2.5  # how far a certain source raises the log of the light, so that it has a basin without a saddle
@@ -127,7 +130,7 @@ class PriorHierarchy:
                 side[border] = np.maximum(side[border], weights[times])
         return saliency
 
-    def cut(self, n_regions: int | None = None, level: float | None = None) -> SegmentationImage:
+    def cut(self, n_regions: int | None = None, level: float | None = None) -> "SegmentationImage":
         """Return the partition into ``n_regions``, or the one that the edges above ``level`` make.
 
         Every pixel that has data is in a region, sky included.
@@ -143,7 +146,7 @@ class PriorHierarchy:
         labels = table[self.partition]
         if self._missing is not None:
             labels[self._missing] = 0
-        return SegmentationImage(labels)
+        return interop.segmentation_image(labels)
 
 
 def _merge(pairs: NDArray, sums: NDArray) -> tuple[NDArray, NDArray, NDArray]:

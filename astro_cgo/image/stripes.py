@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from .._kernels.grids import sort_rows
+from .._kernels.pixels import add_stripes
 from .blocks import BLOCK, COVERAGE, MEAN, SKY
 from .robust import quantile
 
@@ -27,10 +28,7 @@ class Stripes:
 
     def add_to(self, image: NDArray, scale: float) -> None:
         """Add the offsets, times ``scale``, to an image."""
-        view = image.T if self.transposed else image
-        place = ((np.arange(len(view)) + 0.5) / (SEGMENT * BLOCK) - 0.5).clip(0, len(self.offsets) - 1.001)
-        segment, share = place.astype(int), place[:, None] % 1
-        view[:, self.lines] += scale * ((1 - share) * self.offsets[segment] + share * self.offsets[segment + 1])
+        add_stripes(image, self.transposed, self.lines, np.ascontiguousarray(self.offsets), SEGMENT * BLOCK, scale)
 
 
 def _segment_medians(columns: NDArray) -> NDArray:

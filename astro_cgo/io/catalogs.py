@@ -16,7 +16,7 @@ from astropy.utils.exceptions import AstropyWarning
 
 from ..catalog.bands import Prepared
 from ..catalog.measurements import Measurements
-from ..catalog.photometry import KRON_FACTOR
+from ..catalog.shapes import KRON_FACTOR
 from ..errors import InputError
 from .headers import parse_unit, provenance, wcs_hdus
 

@@ -4,12 +4,12 @@ import json
 import os
 from copy import deepcopy
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import astropy
 import numpy as np
-import photutils
 from astropy.io import fits
 from astropy.table import Table
 from numpy.typing import NDArray
@@ -34,7 +34,7 @@ def describe(measurements: Measurements, settings: dict[str, Any], notes: list[s
     return deepcopy(
         {
             "format": FORMAT,
-            "versions": {"astro_cgo": __version__, "photutils": photutils.__version__, "astropy": astropy.__version__},
+            "versions": {"astro_cgo": __version__, "photutils": version("photutils"), "astropy": astropy.__version__},
             "settings": settings,
             "bands": [{"name": name} | facts for name, facts in measurements.band_facts.items()],
             "apertures": measurements.apertures,
