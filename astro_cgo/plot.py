@@ -58,7 +58,7 @@ def composite(bands: list[NDArray], binning: int) -> NDArray:
 
     # Bands are scaled so that the typical bright source is white, and the sky is kept grey.
     shares = hue_shares(len(planes))
-    rgb = np.tensordot(shares, np.array(planes), 1)
+    rgb = np.einsum("cb,byx->cyx", shares, np.array(planes))
     bright = thin(np.flatnonzero(light > 10))
     typical = np.median(rgb.reshape(3, -1)[:, bright] / light.take(bright), 1) if len(bright) else shares.sum(1)
     rgb = rgb.clip(0) / typical.clip(0.05 * typical.max())[:, None, None] + 6

@@ -66,12 +66,7 @@ def copy_through(paths, folder):
 
 def from_files(name, paths, detectors, peers, folder):
     """The command and, for an image of several tiles, the command on two Dask workers."""
-    images = [fits.getdata(path) for path in paths]
-    plain = [folder / f"plain{index}.fits" for index in range(len(paths))]  # SExtractor gets them uncompressed
-    for path, image in zip(plain, images, strict=True):
-        fits.writeto(path, image.astype("f4"), overwrite=True)
-    pixels, lines = images[0].size, {}
-    del images
+    pixels, lines = np.prod(fits.getdata(paths[0]).shape), {}
     line = [sys.executable, "-m", "astro_cgo", "detect", *paths, "-o", folder / "out", "--overwrite"]
     for key in detectors:
         lines[f"{key} command"] = [*line, "--detector", key, "--threads", "2"] + ["--tile", "20000"] * (pixels > 1e8)
@@ -81,13 +76,17 @@ def from_files(name, paths, detectors, peers, folder):
         lines["photutils"] = [sys.executable, common.ROOT / "extern" / "photutils_job.py", folder, *paths]
     runs = {key: partial(subprocess.run, line, check=True, capture_output=True) for key, line in lines.items()}
     if astromatic.find("sex"):
-        runs["SExtractor"] = partial(sextractor, plain, folder)
+        runs["SExtractor"] = partial(sextractor, paths, folder)
     show(name, runs | {"floor": partial(copy_through, paths, folder)}, repeats=0 if pixels > 1e7 else 2)
 
 
 def commands(names, detectors, peers, folder):
     if "real" in names:
-        from_files("kids_viking", inputs.real_files("kids_viking"), detectors, peers, folder)
+        paths = inputs.real_files("kids_viking")
+        from_files("kids_viking", paths, detectors, peers, folder)
+        for path in paths:
+            fits.writeto(folder / path.name, fits.getdata(path))
+        from_files("kids_viking, uncompressed", [folder / path.name for path in paths], detectors, peers, folder)
     for side in (side for key, side in (("1", 1024), ("16", 4096), ("100", 10240)) if key in names):
         paths = [folder / f"{band}.fits" for band in "gri"]
         for path, band in zip(paths, inputs.simulated("usual", 3, side)[0], strict=True):

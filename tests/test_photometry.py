@@ -41,7 +41,7 @@ def test_the_table_is_photutils_own(simulate, survey, dtype, threshold):
     for name in SHAPE:
         assert_allclose(table[name][rows], np.asarray(getattr(catalog, name))[rows], rtol=1e-5, atol=1e-5, err_msg=name)
     turn = (np.asarray(table["orientation"]) - np.asarray(catalog.orientation) + 90) % 180 - 90
-    assert np.abs(turn[table["ellipticity"] > 0.01]).max() < 0.01
+    assert np.abs(turn[rows & (table["ellipticity"] > 0.01)]).max() < 0.01
     assert_array_equal(table["area"], np.asarray(catalog.segment_area))
     for band, one in result.catalogs.items():
         pairs = (

@@ -43,10 +43,10 @@ class PSFModel:
                 np.bincount(star, weights) + 1e-30
             )
             scaled = (columns - levels[:, star]) / errors
-            design, values = scaled[:-1].T, scaled[-1]
-            basis, triangle = np.linalg.qr(design[good])
-            heights = optimize.nnls(triangle, basis.T @ values[good])[0] + 1e-12
-            misfit = np.abs(values - design @ heights)
+            products = np.einsum("ip,jp->ij", scaled[:, good], scaled[:, good])  # BLAS would leave threads spinning
+            lower = np.linalg.cholesky(products[:-1, :-1] + 1e-12 * (products.trace() + 1) * np.eye(len(sigmas)))
+            heights = optimize.nnls(lower.T, np.linalg.solve(lower, products[:-1, -1]))[0] + 1e-12
+            misfit = np.abs(scaled[-1] - np.einsum("i,ip->p", heights, scaled[:-1]))
             good = misfit <= max(4, 6 * np.median(misfit))
         return cls(sigmas, heights * sigmas**2 / (heights * sigmas**2).sum())
 

@@ -1,6 +1,7 @@
 """The ``astro-cgo`` command. Nothing of the science stack is imported until a command runs."""
 
 import gc
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,7 +12,8 @@ from .parser import make_parser
 
 
 def run() -> None:
-    """The console script. Collecting garbage among the science stack's modules would take a tenth of a run."""
+    """The console script. Collecting garbage, and BLAS's idly spinning threads, would each take a tenth of a run."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)
     status = main()
     gc.freeze()

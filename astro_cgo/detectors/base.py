@@ -132,7 +132,7 @@ class Detector(ABC):
         `~photutils.segmentation.SegmentationImage` or None
             None, with a `~photutils.utils.NoDetectionsWarning`, if nothing is found.
         """
-        return self._label(data, threshold, mask, self.n_pixels, self.connectivity)
+        return self._label(data, threshold, mask)
 
     def detect_sources(
         self,
@@ -149,9 +149,12 @@ class Detector(ABC):
         This is the same as calling the detector, but ``n_pixels`` and ``connectivity``, if given,
         take the place of its own.
         """
-        counts = arguments.pixel_counts(n_pixels, npixels) or self.n_pixels
-        connectivity = self.connectivity if connectivity is None else arguments.check_connectivity(connectivity)
-        return self._label(data, threshold, mask, counts, connectivity)
+        detector = copy.copy(self)
+        detector.n_pixels = arguments.pixel_counts(n_pixels, npixels) or self.n_pixels
+        detector.connectivity = (
+            self.connectivity if connectivity is None else arguments.check_connectivity(connectivity)
+        )
+        return detector._label(data, threshold, mask)
 
     def detect(
         self,
@@ -202,7 +205,7 @@ class Detector(ABC):
         if threshold is None and wants_tiles(data):
             return detect_in_tiles(self, data, aperture_radius=aperture_radius, **given)
         observation = observe(data, **given)
-        job = self._job(observation, threshold, mask, self.n_pixels, self.connectivity)
+        job = self._job(observation, threshold, mask)
         with Threads(self.n_threads, observation.bands[0].data.size) as threads:
             found = run(observation, job, threads)
             prepared, notes = prepare_bands(observation, found.calibrations, threads)
@@ -213,17 +216,13 @@ class Detector(ABC):
         )
         return Result(measurements, self.settings | {"thresholded": threshold is not None}, notes)
 
-    def _label(
-        self, data: Any, threshold: Any, mask: Any, n_pixels: tuple[int, int] | None, connectivity: int
-    ) -> "SegmentationImage | None":
+    def _label(self, data: Any, threshold: Any, mask: Any) -> "SegmentationImage | None":
         if threshold is None and wants_tiles(data):
-            detector = copy.copy(self)
-            detector.n_pixels, detector.connectivity = n_pixels, connectivity
-            result = detect_in_tiles(detector, data, mask=mask)
+            result = detect_in_tiles(self, data, mask=mask)
             labels, count = result.segments.labels, len(result)
         else:
             observation = observe(data, mask=mask)
-            job = self._job(observation, threshold, mask, n_pixels, connectivity)
+            job = self._job(observation, threshold, mask)
             with Threads(self.n_threads, observation.bands[0].data.size) as threads:
                 labels, count = label(observation, job, threads)
         if not count:
@@ -232,9 +231,7 @@ class Detector(ABC):
             return None
         return segmentation_image(labels)
 
-    def _job(
-        self, observation: Observation, threshold: Any, mask: Any, n_pixels: tuple[int, int] | None, connectivity: int
-    ) -> Job:
+    def _job(self, observation: Observation, threshold: Any, mask: Any) -> Job:
         arguments.check_mask(mask)
         least, contrast = (1, 0.0) if threshold is None else (DEFAULT_PIXELS, DEFAULT_CONTRAST)
         return Job(
@@ -244,7 +241,7 @@ class Detector(ABC):
             self.alpha,
             None if self.fwhm is None else numbers_per_band("fwhm", self.fwhm, len(observation.bands)),
             None if threshold is None else arguments.find_footprint(observation, threshold),
-            n_pixels or (least, least),
+            self.n_pixels or (least, least),
             1.0 if not self.deblend else contrast if self.contrast is None else self.contrast,
-            connectivity,
+            self.connectivity,
         )

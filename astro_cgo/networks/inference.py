@@ -1,6 +1,6 @@
 """From an image's planes to scored boxes with masks: tile by tile, and again more coarsely for the largest."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,8 @@ from ..hierarchy.graph import find_duplicates
 from .inputs import ZOOM, Inputs
 from .layout import CLASSES, MASK, STRIDES, WINDOW, decode, head_inputs
 from .model import Model
-from .proposals import SAME_FWHM, SAME_RADIUS, Proposals, Tree, from_centres, suppress
+from .proposals import Proposals, Tree, from_centres, same_centre, suppress
+from .rows import Rows
 
 TILE, MARGIN = 1280, 160  # the most pixels along a side that a tile answers for, and how far it sees past them
 BATCH = 2048  # boxes in one run of the heads
@@ -22,7 +23,7 @@ GIANT, LARGE, SURE = 50, 110, 2.0
 
 
 @dataclass(frozen=True)
-class Instances:
+class Instances(Rows):
     """Sources in some pixels. A mask spans its ``window``: x, y, half-width and half-height."""
 
     boxes: NDArray
@@ -36,12 +37,6 @@ class Instances:
     def sizes(self) -> NDArray:
         """The radius of a circle of each mask's area."""
         return np.sqrt(4 / np.pi * (self.masks > 0).mean((1, 2)) * self.windows[:, 2] * self.windows[:, 3])
-
-    def __getitem__(self, rows: NDArray) -> "Instances":
-        return Instances(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    def __add__(self, other: "Instances") -> "Instances":
-        return Instances(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
 
 
 def find_instances(model: Model, inputs: Inputs, tree: Tree | None, least: float) -> Instances:
@@ -125,9 +120,7 @@ def _prune(boxes: NDArray, logits: NDArray, node: NDArray, tree: Tree, fwhm: flo
     row_of[node[best]], row_of[-1] = best, -1
     ancestry = np.column_stack([best, row_of[np.pad(tree.above, (0, 1), constant_values=-1)[node[best]]]])
     ancestry = ancestry[ancestry[:, 1] >= 0]
-    pairs = find_duplicates(
-        ancestry, boxes[:, :2], np.maximum(SAME_FWHM * fwhm, SAME_RADIUS * boxes[ancestry, 4].min(1, initial=np.inf))
-    )
+    pairs = find_duplicates(ancestry, boxes[:, :2], same_centre(fwhm, boxes[ancestry, 4].min(1, initial=np.inf)))
     kept[np.where(logits[pairs[:, 0]] > logits[pairs[:, 1]], pairs[:, 1], pairs[:, 0])] = False
     return kept
 

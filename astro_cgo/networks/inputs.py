@@ -1,6 +1,7 @@
 """The networks' view of an image: the same few planes, whatever its bands, their order and their units."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,9 +48,9 @@ class Inputs:
     def fwhm(self) -> float:
         return FWHM_PER_SIGMA * self.psf
 
-    @property
+    @cached_property
     def conditions(self) -> NDArray:
-        coloured = self.colours[0].take(self.sample // 4, mode="clip").any()
+        coloured = self.colours[0].any()
         numbers = 2 * np.log(self.psf / 1.4), 2 * np.log(self.pixel_noise / 4), self.correlation, coloured - 0.5
         return np.array(numbers, np.float32).clip(-3, 3)
 

@@ -15,16 +15,17 @@ from ..hierarchy.proximity import suppress_circles
 from ..hierarchy.significance import LINEAR_SHARE, gaussian_level
 from .inputs import Inputs
 from .layout import ATTRIBUTES, anchors, decode
+from .rows import Rows
 
 LEAST_LOGIT = -1.7  # of a cell of the centre map that makes a proposal
-SAME_FWHM, SAME_RADIUS = 0.7, 0.7  # two centres are one within this many FWHMs, or of the lesser half-light radius
+SAME, SAME_PIXELS = 0.7, 1.5  # two centres are one within this many FWHMs or half-light radii, or pixels
 LAX_ALPHA = 1.5e-4  # at which the tree is searched
 PYRAMID = (0.6, 1.0, 1.7)  # the scales of a resolved node's anchors
 RESOLVED = 1.5  # a node's half-light radius, in sigmas of a point source, above which it gets them all
 
 
 @dataclass(frozen=True)
-class Proposals:
+class Proposals(Rows):
     """Boxes, with the ``attributes`` and the row of the ``node`` that each belongs to, or zeros and -1."""
 
     boxes: NDArray
@@ -35,13 +36,10 @@ class Proposals:
     def plain(cls, boxes: NDArray) -> "Proposals":
         return cls(boxes, np.zeros((len(boxes), ATTRIBUTES), np.float32), np.full(len(boxes), -1))
 
-    def __getitem__(self, rows: NDArray | slice) -> "Proposals":
-        return Proposals(self.boxes[rows], self.attributes[rows], self.node[rows])
 
-    def __add__(self, other: "Proposals") -> "Proposals":
-        return Proposals(
-            *(np.concatenate([getattr(self, n), getattr(other, n)]) for n in ("boxes", "attributes", "node"))
-        )
+def same_centre(fwhm: float, radius: NDArray) -> NDArray:
+    """Return the distance within which two centres are one, given the lesser of their half-light radii."""
+    return np.maximum(SAME * np.maximum(fwhm, radius), SAME_PIXELS)
 
 
 def suppress(boxes: NDArray, scores: NDArray, fwhm: float) -> NDArray:
@@ -49,7 +47,7 @@ def suppress(boxes: NDArray, scores: NDArray, fwhm: float) -> NDArray:
 
     Unlike plain NMS, it so keeps a source that lies wholly inside another.
     """
-    return suppress_circles(boxes[:, :2], SAME_RADIUS * boxes[:, 4], scores, max(SAME_FWHM * fwhm, 1.5))
+    return suppress_circles(boxes[:, :2], same_centre(fwhm, boxes[:, 4]), scores, 0.0)
 
 
 def from_centres(centres: NDArray, shape: tuple[int, ...], fwhm: float) -> Proposals:
@@ -111,7 +109,7 @@ class Tree:
         if len(nodes.node):
             distance, nearest = KDTree(nodes.boxes[:, :2], balanced_tree=False).query(learned.boxes[:, :2])
             radius = np.minimum(learned.boxes[:, 4], nodes.boxes[nearest, 4])
-            same = distance < np.maximum(SAME_FWHM * fwhm, SAME_RADIUS * radius)
+            same = distance < same_centre(fwhm, radius)
             learned.attributes[same], learned.node[same] = nodes.attributes[nearest[same]], nodes.node[nearest[same]]
             single[nearest[same]] = False
         learned.attributes[:, [0, 2]] = 1

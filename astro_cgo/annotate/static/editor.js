@@ -82,8 +82,8 @@ export class Editor extends EventTarget {
   #find(x, y) {
     let best = null, least = Infinity;
     for (const [id, { shape, kind }] of this.labels.items) {
-      if (!shapes.touches(shape, x, y, SLACK / this.view.zoom, kind !== "checked") || shapes.size(shape) >= least) continue;
-      [best, least] = [id, shapes.size(shape)];
+      const touched = shapes.touches(shape, x, y, SLACK / this.view.zoom, kind !== "checked");
+      if (touched && shapes.size(shape) < least) [best, least] = [id, shapes.size(shape)];
     }
     return best;
   }
@@ -96,7 +96,9 @@ export class Editor extends EventTarget {
   press(left, top, button) {
     const start = this.view.toImage(left, top), [x, y] = start;
     const pan = ([px, py]) => this.view.moveTo(this.view.x + x - px, this.view.y + y - py);
-    const begin = { select: this.#selecting, ellipse: this.#circling, polygon: this.#cornering, checked: this.#checking };
+    const begin = {
+      select: this.#selecting, ellipse: this.#circling, polygon: this.#cornering, checked: this.#checking,
+    };
     this.#gesture = { left, top, drag: pan, ...(button === 0 && begin[this.tool].call(this, start)) };
   }
 

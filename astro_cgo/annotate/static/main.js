@@ -6,6 +6,7 @@ import { Tiles } from "./tiles.js";
 import { View } from "./view.js";
 
 const $ = (selector, root = document) => root.querySelector(selector);
+const all = (selector) => document.querySelectorAll(selector);
 const TYPING = 400; // milliseconds after which a note is saved
 
 const setup = await (await ask("/setup")).json();
@@ -54,7 +55,7 @@ function addPane({ title, views }, index) {
 
 function showSelection() {
   const { item } = editor;
-  for (const button of document.querySelectorAll("[data-tool]")) button.ariaPressed = button.dataset.tool === editor.tool;
+  for (const button of all("[data-tool]")) button.ariaPressed = button.dataset.tool === editor.tool;
   $("#selection").disabled = !item || Boolean(labels.fault);
   $("#kind").value = item?.kind ?? "";
   $("#kind").disabled = item?.kind === "checked";
@@ -83,7 +84,10 @@ function saveNote() {
   showState();
 }
 
-const nudge = (dx, dy) => ({ shiftKey }) => editor.transform({ dx: dx * (shiftKey ? 5 : 0.5), dy: dy * (shiftKey ? 5 : 0.5) });
+const nudge = (dx, dy) => ({ shiftKey }) => {
+  const step = shiftKey ? 5 : 0.5;
+  editor.transform({ dx: dx * step, dy: dy * step });
+};
 const KEYS = {
   v: () => editor.setTool("select"),
   e: () => editor.setTool("ellipse"),
@@ -129,8 +133,8 @@ addEventListener("keydown", (event) => {
 addEventListener("click", ({ target, detail }) => detail && target.matches("button") && target.blur());
 addEventListener("beforeunload", saveNote);
 
-for (const button of document.querySelectorAll("[data-tool]")) button.onclick = () => editor.setTool(button.dataset.tool);
-for (const link of document.querySelectorAll("[data-suffix]")) {
+for (const button of all("[data-tool]")) button.onclick = () => editor.setTool(button.dataset.tool);
+for (const link of all("[data-suffix]")) {
   link.download = `${setup.name.replace(/\.json$/i, "")}-export.${link.dataset.suffix}`;
 }
 $("#undo").onclick = labels.undo;

@@ -27,11 +27,12 @@ export class Tiles {
     this.#stretch++;
   }
 
-  /** Draw on a context that is in image pixels, with `zoom` of its own to each. Coarser tiles stand in for late ones. */
+  /** Draw on a context that is in image pixels, with `zoom` of its own to each. Coarser tiles fill in for a time. */
   draw(context, [x0, y0, x1, y1], zoom) {
     const { width, height, tile, panes } = this.setup;
     const level = Math.min(Math.max(Math.round(-Math.log2(zoom)), panes[this.pane].finest), this.coarsest);
-    const span = tile * 2 ** level, index = (value, size) => Math.floor(Math.min(Math.max(value + 0.5, 0), size - 1e-3) / span);
+    const span = tile * 2 ** level;
+    const index = (value, size) => Math.floor(Math.min(Math.max(value + 0.5, 0), size - 1e-3) / span);
     this.#get(this.coarsest, 0, 0, true);
     context.save();
     context.beginPath();
@@ -70,7 +71,8 @@ export class Tiles {
     try {
       const response = await ask(path), side = this.setup.tile;
       if (!response.ok) return;
-      this.#tiles.set(path, { codes: new Uint16Array(await response.arrayBuffer()), canvas: new OffscreenCanvas(side, side) });
+      const codes = new Uint16Array(await response.arrayBuffer());
+      this.#tiles.set(path, { codes, canvas: new OffscreenCanvas(side, side) });
       if (this.#tiles.size > KEPT) this.#tiles.delete(this.#tiles.keys().next().value);
       this.onLoad();
     } catch {

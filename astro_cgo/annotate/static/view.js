@@ -2,7 +2,9 @@
 
 import { addToPath, bounds, handles, size } from "./shapes.js";
 
-const COLOURS = { star: "#ffd84d", galaxy: "#4dd8ff", artefact: "#ff6b6b", unclassified: "#e8e8e8", checked: "#5fe08a" };
+const COLOURS = {
+  star: "#ffd84d", galaxy: "#4dd8ff", artefact: "#ff6b6b", unclassified: "#e8e8e8", checked: "#5fe08a",
+};
 const MANY = 500; // with more outlines than this in view, their picture moves along, and is redrawn at a pause...
 const PAUSE = 120; // ...of this many milliseconds
 const SPECK = 7; // an outline of fewer screen pixels across is drawn as a dot
