@@ -1,13 +1,20 @@
 """The misses and false sources of each detector, sorted by cause: on fresh simulations, and injected into real sky."""
 
 from collections import Counter
+from dataclasses import replace
 
 import common
+import inputs
 import numpy as np
+from astropy.table import Table, vstack
 from scipy import ndimage
 
+from astro_cgo import read
 from astro_cgo.evaluate import evaluate
+from astro_cgo.image.plate import Plate
+from astro_cgo.injection.instrument import Instrument
 from astro_cgo.simulate import SURVEYS, simulate_field
+from astro_cgo.simulate.field import render_sky
 
 SEED = 4100
 LARGE = 1.5  # a half-light radius, in FWHMs
@@ -33,7 +40,7 @@ def sort_false(labels, segments, truth, score):
         under = np.bincount(segments[boxes[label - 1]][labels[boxes[label - 1]] == label])
         under[0] //= 3
         if not under.argmax():
-            yield "false: noise"
+            yield "false: on no true segment"
         else:
             yield f"false: {'a piece of a found source' if score.matches[under.argmax() - 1] else 'off a faint centre'}"
 
@@ -48,6 +55,20 @@ def sort_errors(detector, fields):
     return causes
 
 
+def injected(detector, name):
+    """Return a real image with sources put in. Its own, as the detector finds them, are true but are not targets."""
+    plate = Plate.make(read(inputs.real_files(name)))
+    survey = replace(Instrument.measure(plate).survey, stars=60, galaxies=240, diffuse=3, giants=0)
+    sky, own = render_sky(survey, plate.grid.shape, np.random.default_rng(SEED)), detector.detect(plate.cube)
+    py, px = np.divmod(own.segments.seed, plate.grid.shape[1])
+    real = Table(
+        {"px": px, "py": py, "snr": own.segments.significance, "radius": 1.2 * own.to_table()["semimajor_axis"]}
+    )
+    real["label"], real["target"], real["visible"] = len(sky.truth) + 1 + np.arange(len(own)), False, True
+    segments = np.where(sky.segments | (own.segments.labels == 0), sky.segments, own.segments.labels + len(sky.truth))
+    return plate.cube + sky.light, segments, vstack([sky.truth, real])
+
+
 def show(columns):
     print(f"{'':44}" + "".join(f"{name:>16}" for name in columns))
     for cause in sorted(set().union(*columns.values())):
@@ -58,3 +79,5 @@ if __name__ == "__main__":
     chosen = common.detectors(__doc__)
     simulated = [simulate_field(name, seed=SEED + index) for index, name in enumerate(SURVEYS)]
     show({name: sort_errors(one, [(f.data, f.segments, f.truth) for f in simulated]) for name, one in chosen.items()})
+    real = ("kids_viking", "sdss_hcg88")
+    show({name: sort_errors(one, [injected(one, image) for image in real]) for name, one in chosen.items()})

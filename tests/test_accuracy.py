@@ -12,8 +12,8 @@ from astro_cgo.simulate import SURVEYS, Survey, random_survey, simulate_field, s
 TUNED_SEP = {"cluster": 0.842, "deep": 0.821, "wide": 0.900, "space": 0.844, "crowded": 0.893}
 FLOORS = {  # of the mean F1, IoU, blended recall and diffuse recall
     "CGODetector": (0.92, 0.64, 0.55, 0.5),
-    "RCNNDetector": (0.93, 0.68, 0.65, 0.6),
-    "HybridDetector": (0.94, 0.70, 0.70, 0.6),
+    "RCNNDetector": (0.945, 0.68, 0.65, 0.6),
+    "HybridDetector": (0.95, 0.70, 0.70, 0.6),
 }
 
 

@@ -50,8 +50,11 @@ def test_onnx_agrees_with_pytorch(example, count):
         assert_allclose(ours, theirs.numpy(), atol=2e-3, rtol=1e-3)
 
 
-def test_the_shipped_model_is_the_default_recipes():
-    assert from_onnx(SHIPPED)[1]["recipe"] == asdict(Recipe(bfloat16=True))
+def test_the_shipped_model_records_its_two_runs():
+    record = from_onnx(SHIPPED)[1]
+    assert record["earlier"]["recipe"] == asdict(Recipe(bfloat16=True))
+    assert record["recipe"] == asdict(Recipe(steps=12000, rate=0.003, seed=1, bfloat16=True))
+    assert (record["data"], record["tuned"]) == ("simulated", False)
 
 
 @pytest.mark.parametrize("turn", range(8))

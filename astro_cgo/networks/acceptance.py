@@ -9,7 +9,7 @@ from ..image.filters import FWHM_PER_SIGMA, smooth_at
 from .inference import Instances
 from .masks import seeds_of
 
-LEAST_LOGIT = -0.25  # at the default alpha, and at any for a source that cannot be noise...
+LEAST_LOGIT = 0.05  # at the default alpha, and at any for a source that cannot be noise...
 BEYOND_DOUBT = 1.0  # ...because its S/N is this far above the significant level
 LOGIT_SLOPE = 1.1  # how much lower a doubtful source may score for each factor of e in alpha
 # The heads are timid about a diffuse source, so one of this radius, in FWHMs, that the tree found too gets a bonus.

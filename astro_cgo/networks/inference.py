@@ -17,6 +17,7 @@ from .rows import Rows
 TILE, MARGIN = 1280, 160  # the most pixels along a side that a tile answers for, and how far it sees past them
 BATCH = 2048  # boxes in one run of the heads
 SECOND_LOOK = 0.15  # a box whose log size changes by more than this has its mask drawn again
+DOUBTFUL = 1.5  # so has one with a lower logit, which becomes the mean of both looks
 # A coarser view is asked about sources of a greater radius than GIANT. It redraws those that it finds
 # much larger, and all beyond LARGE. It adds one of its own if the logit is above SURE.
 GIANT, LARGE, SURE = 50, 110, 2.0
@@ -86,9 +87,11 @@ def _search_tile(
     kept = kept[suppress(boxes[kept], logits[kept], inputs.fwhm)]
 
     boxes, drawn, values, masks = boxes[kept], proposals.boxes[kept], values[kept], masks[kept]
-    again = np.abs(np.log(boxes[:, 2:4] / drawn[:, 2:4])).max(1, initial=0) > SECOND_LOOK
+    doubtful = values[:, 0] < DOUBTFUL
+    again = doubtful | (np.abs(np.log(boxes[:, 2:4] / drawn[:, 2:4])).max(1, initial=0) > SECOND_LOOK)
     drawn[again] = boxes[again]
-    second, masks[again] = look(Proposals.plain(drawn[again]))
+    second, masks[again] = look(replace(proposals[kept[again]], boxes=drawn[again]))
+    values[doubtful, 0] = (values[doubtful, 0] + second[doubtful[again], 0]) / 2
     boxes[again] = decode(drawn[again], second[:, -5:])
     classes = values[:, 1 : 1 + len(CLASSES)].argmax(1)
     windows = drawn[:, :4] * [1, 1, WINDOW, WINDOW]

@@ -12,7 +12,7 @@ from ..hierarchy.branches import nearest_pixels
 from ..hierarchy.channels import Channels
 from ..hierarchy.footprints import whole_islands
 from ..hierarchy.scene import ISOPHOTE
-from ..hierarchy.segments import IRREGULAR, Segments, finish, label_islands, relabel
+from ..hierarchy.segments import IRREGULAR, Segments, finish, label_islands, relabel, spread
 from .inference import Instances
 from .inputs import Inputs
 from .layout import CLASSES, MASK
@@ -20,7 +20,7 @@ from .proposals import Tree
 
 CORE = 0.35  # a source keeps the pixels within this of the log of its peak, whatever it lies on
 FRINGE = -0.5  # bright pixels that no mask claims go to the highest one, if that is above this
-OUTSKIRTS = 40  # the tree adds to the masks of sources of a greater radius
+OUTSKIRTS = 40  # bright light and the tree add to the masks of sources of a greater radius
 UNCLAIMED = 30.0  # no peak of this S/N is left without a label
 PARENT_AREA = 3.0  # a parent's box is at least this many times its child's
 
@@ -53,6 +53,8 @@ def flatten(
     table[sources + 1] = np.arange(1, len(sources) + 1)
     labels = finish(owners, table, seeds[sources], None, connectivity, threads)
     found = found[sources]
+    if (large := found.sizes > OUTSKIRTS * inputs.binning).any():
+        _add_arms(labels, large, bright, connectivity)
     parent = _parents(found, labels, table[under[sources]])
     return Segments(labels, seeds[sources], parent, matched.take(seeds[sources]).astype(float), _columns(found))
 
@@ -111,6 +113,14 @@ def _free_seeds(found: Instances, owners: NDArray, seeds: NDArray, pasted: NDArr
         if len(own) > 1:
             nearest = own[np.argpartition(np.hypot(*(own - (y, x)).T), 1)[1]]
             owners[y, x], seeds[row] = beside[row, 0], nearest[0] * width + nearest[1]
+
+
+def _add_arms(labels: NDArray, large: NDArray, bright: NDArray, connectivity: int) -> None:
+    """Grow the large sources, whose masks are too smooth to hold arms, over the bright light that they touch."""
+    grown, free = labels.copy(), labels == 0
+    relabel(grown, np.arange(len(large) + 1, dtype=np.int32) * np.pad(large, (1, 0)))
+    spread(grown, bright & free, connectivity)
+    np.copyto(labels, grown, where=free)
 
 
 def _add_outskirts(found: Instances, owners: NDArray, tree: Tree, inputs: Inputs) -> None:
