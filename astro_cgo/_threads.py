@@ -27,8 +27,8 @@ class Threads:
     def __init__(self, count: int | None = 1, pixels: int = STRIP_PIXELS) -> None:
         if count is not None and count < 1:
             raise InputError(f"n_threads must be a positive integer, not {count!r}")
-        self._helpers = 0 if pixels < STRIP_PIXELS else (count or all_cores()) - 1
-        self._pool = ThreadPoolExecutor(self._helpers) if self._helpers else None
+        self.count = 1 if pixels < STRIP_PIXELS else count or all_cores()
+        self._pool = ThreadPoolExecutor(self.count - 1) if self.count > 1 else None
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +53,7 @@ class Threads:
                     return
                 results[index] = function(pieces[index])
 
-        helpers = [self._pool.submit(work) for _ in range(min(self._helpers, len(pieces) - 1))]
+        helpers = [self._pool.submit(work) for _ in range(min(self.count, len(pieces)) - 1)]
         try:
             work()
         finally:

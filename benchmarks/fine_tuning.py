@@ -1,4 +1,4 @@
-"""Fine-tune on an instrument with a double, trailed PSF and a ghost, and count the errors on other fields of it."""
+"""Fine-tune on an instrument with a double or a trailed PSF and a ghost, and count the errors on other fields of it."""
 
 import argparse
 import tempfile
@@ -17,20 +17,20 @@ from astro_cgo.simulate import ImagePSF, Survey, simulate_field
 from astro_cgo.simulate.exposure import expose
 from astro_cgo.simulate.field import render_sky
 
-SIDE, TEST_SEEDS = 2048, (901, 902, 903)
+TEST_SEEDS = (901, 902, 903)
 
 
-def odd_survey():
-    """Each star is trailed by 4 pixels, has a copy 8 pixels off at 45% of its light, and a ghost with 6%."""
-    y, x = np.mgrid[-45:46, -45:46]
+def odd_survey(kind):
+    """A star has a ghost with 6% of its light. It is trailed by 14 pixels, or by 4 with a copy 8 pixels off at 45%."""
+    (y, x), (length, copy) = np.mgrid[-45:46, -45:46], {"double": (4, 0.45), "trailed": (14, 0)}[kind]
 
     def trail(fwhm, dx, dy):
-        steps = np.linspace(-2, 2, 9)[:, None, None]
+        steps = np.linspace(-0.5, 0.5, 29)[:, None, None] * length
         image = ((1 + 1.04 * ((x - dx - 0.5 * steps) ** 2 + (y - dy + 0.87 * steps) ** 2) / fwhm**2) ** -3).sum(0)
         return image / image.sum()
 
     ghost = ndimage.gaussian_filter(1.0 * (np.hypot(x + 24, y - 17) < 4), 1)
-    psf = [trail(fwhm, 0, 0) + 0.45 * trail(fwhm, 7, 4) + 0.06 * ghost / ghost.sum() for fwhm in (3.4, 3.0, 2.8)]
+    psf = [trail(fwhm, 0, 0) + copy * trail(fwhm, 7, 4) + 0.06 * ghost / ghost.sum() for fwhm in (3.4, 3.0, 2.8)]
     return Survey(fwhm=(4.0, 3.7, 3.5), noise=(1, 1.1, 1.5), psf=ImagePSF(psf), stars=250, galaxies=600)
 
 
@@ -49,7 +49,7 @@ def draw_labels(field):
     return Labels(field.segments.shape, items)
 
 
-def make_lesson(way, survey, side=SIDE):
+def make_lesson(way, survey, side):
     from astro_cgo import training
 
     field = simulate_field(survey, (side, side), seed=900)
@@ -72,11 +72,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ways", nargs="*", default=["labels", "inject", "reference"])
     parser.add_argument("--minutes", type=float, default=10)
-    options, survey = parser.parse_args(), odd_survey()
+    parser.add_argument("--psf", choices=("double", "trailed"), default="double")
+    parser.add_argument("--side", type=int, default=2048, help="of the field that is trained on")
+    options = parser.parse_args()
+    survey = odd_survey(options.psf)
     fields = [simulate_field(survey, seed=seed) for seed in TEST_SEEDS]
     report("shipped", None, fields)
     for way in options.ways:
-        lesson, start = make_lesson(way, survey), time.perf_counter()
+        lesson, start = make_lesson(way, survey, options.side), time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
             astro_cgo.training.fine_tune(
                 model := Path(folder, "m.onnx"), [lesson], minutes=options.minutes, n_threads=2

@@ -114,7 +114,7 @@ def test_regions_as_ds9_saves_them(tmp_path, make_wcs):
         ("a.json", FORMAT_1.replace('"format": 1', '"format": 2'), "newer"),
         ("a.json", FORMAT_1.replace("[3, 4,", "[NaN, 4,"), "not finite"),
         ("a.json", FORMAT_1, "9 x 8 pixels"),
-        ("a.reg", "circle(1,1,1)", "DS9"),
+        ("a.reg", "circle(1,1,1)\nsplodge(2,2)", "DS9"),
         ("a.reg", "image\n-circle(1,1,1)", "excluded"),
         ("a.reg", "image\nannulus(5,5,1,2)", "Annulus"),
         ("a.reg", 'fk5\ncircle(1,1,1")', "no WCS"),

@@ -36,7 +36,7 @@ class Site:
         self.identity = hashlib.sha256(os.fsencode(store.path.resolve())).hexdigest()[:16]
         self.launcher: Path | None = None
         folder = resources.files(__package__) / "static"
-        self._files = {file.name: file.read_text("utf-8") for file in folder.iterdir()}
+        self._files = {file.name: file.read_text("utf-8") for file in folder.iterdir() if file.name.endswith((*TYPES,))}
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guard], client_max_size=LARGEST_REQUEST)

@@ -1,5 +1,6 @@
 """Labels as DS9 regions. The class and the origin are tags, and the note is the text."""
 
+import re
 import string
 import warnings
 from collections.abc import Iterator
@@ -62,11 +63,11 @@ def read_ds9(path: Path, grid: Grid) -> Labels:
 def _parse(path: Path, grid: Grid) -> Iterator[Any]:
     """Yield the regions in pixels. Text and lines are remarks, and mark no source."""
     try:
-        # DS9 saves in physical coordinates by default. They are the image's own, unless its header says otherwise.
-        lines = ["image" if line.strip() == "physical" else line for line in read_text(path).split("\n")]
+        # DS9's default coordinates are physical. They are the image's own, unless its header says otherwise.
+        text = "image\n" + re.sub(r"(?im)^\s*physical\b", "image", read_text(path))
         with warnings.catch_warnings():
             warnings.simplefilter("error", UserWarning)  # it warns of a line that it leaves out
-            found = regions.Regions.parse("\n".join(lines), format="ds9")
+            found = regions.Regions.parse(text, format="ds9")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:  # the parser's errors share no other base

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from .._threads import Threads
-from ..detectors.network import HybridDetector
+from ..detectors.cgo import CGODetector
 from ..hierarchy.channels import DEFAULT_ALPHA, Channels, make_channels
 from ..image.calibration import calibrate
 from ..image.link import Link
@@ -60,7 +60,8 @@ class Injected:
         """:meta private:"""
         observation = observe(self.image)
         plate = Plate.make(observation, threads=threads)
-        return from_injection(plate, Instrument.measure(plate, self.psf), held_out, [*observation.notes])
+        real = CGODetector(n_threads=threads.count).detect(plate.cube).segments.labels > 0
+        return from_injection(plate, Instrument.measure(plate, self.psf), real, held_out, [*observation.notes])
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Referenced:
         observation = observe(self.image)
         plate, deeper = (Plate.make(one, threads=threads) for one in (observation, observe(self.reference)))
         link, channels = Link.make(plate.grid, deeper.grid), _channels(plate.cube, threads)
-        labels, expected = label_by_reference(plate, channels, deeper, link, HybridDetector())
+        labels, expected = label_by_reference(plate, channels, deeper, link, threads.count)
         truth = outline_labels(labels, channels)[0]
         snr = expected[KDTree([item.shape.centre for item in labels.items.values()]).query(truth.boxes[:, :2])[1]]
         truth, notes = replace(truth, wanted=snr >= LEAST_SNR), [*observation.notes, link.note]

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ..detectors.base import Detector
-from ..detectors.cgo import CGODetector
 from ..errors import InputError
 from ..evaluate import Score, evaluate
 from ..image.plate import Plate
@@ -97,10 +96,10 @@ def from_labels(plate: Plate, truth: Truth, snr: NDArray, checked: NDArray, shar
     return Material(lambda side, _: LabelledScene(cropper, taught, side), exams, int(known.sum()), count, digest, notes)
 
 
-def from_injection(plate: Plate, instrument: Instrument, share: float, notes: list[str]) -> Material:
-    """Train on simulated sources, and on the image's empty sky."""
+def from_injection(plate: Plate, instrument: Instrument, real: NDArray, share: float, notes: list[str]) -> Material:
+    """Train on simulated sources, and on the sky between the ``real`` ones."""
     held = hold_out(plate.covered, share)
-    empty = ~ndimage.maximum_filter(CGODetector().detect(plate.cube).segments.labels > 0, HALO)
+    empty = ~ndimage.maximum_filter(real, HALO)
     usable = plate.covered & ~held
     if not (usable & empty).any():
         raise InputError("there is nothing to train on: the image has no empty sky")

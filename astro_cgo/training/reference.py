@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ..detectors.base import Detector
 from ..detectors.cgo import CGODetector
+from ..detectors.network import HybridDetector
 from ..errors import InputError
 from ..hierarchy.channels import Channels
 from ..image.link import Link
@@ -23,10 +23,10 @@ SURE_SNR = 8.0  # the sources above this set the ratio of the two depths
 
 
 def label_by_reference(
-    plate: Plate, channels: Channels, deeper: Plate, link: Link, detector: Detector
+    plate: Plate, channels: Channels, deeper: Plate, link: Link, n_threads: int
 ) -> tuple[Labels, NDArray]:
     """Return the reference's sources with their outlines in the image, and the S/N that each should have there."""
-    found = detector.detect(deeper.cube)
+    found = HybridDetector(n_threads=n_threads).detect(deeper.cube)
     items = list(Labels.from_result(found).items.values())
     places = link.to_image(np.reshape([item.shape.centre for item in items], (-1, 2)))
     rows = np.flatnonzero(on_image(places, plate.grid.shape))
@@ -41,7 +41,7 @@ def label_by_reference(
 
     # The image's own segments, divided at those places, show how far each source reaches with its PSF and depth.
     distinct = (snr >= LEAST_SNR) & (gaps(places, snr) >= LEAST_GAP * fwhm)
-    own = CGODetector().detect(plate.cube)
+    own = CGODetector(n_threads=n_threads).detect(plate.cube)
     own = own.deblend(places[distinct]) if distinct.any() and len(own) else own
     shapes, held = Labels.from_result(own).items, own.segments.labels[y, x]
     result = []
