@@ -27,7 +27,7 @@ def simulated(sky, bands, side):
     """A field of 1024 pixels is cut into stamps, or mirrored out to a larger size."""
     cube = _field(sky)[{1: slice(2, 3), 3: slice(1, 4), 9: slice(None)}[bands]]
     if side < 1024:
-        return [cube[:, y : y + side, x : x + side].copy() for y, x in side * np.indices((10, 10)).reshape(2, -1).T]
+        return [cube[:, y : y + side, x : x + side].copy() for y, x in 2 * side * np.indices((6, 6)).reshape(2, -1).T]
     return [np.pad(cube, ((0, 0), (0, side - 1024), (0, side - 1024)), "symmetric")]
 
 

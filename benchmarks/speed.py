@@ -49,7 +49,7 @@ def in_memory(name, cubes, detectors, peers):
     if peers:
         runs |= {"SEP": sep.run_sep} | ({"photutils": sep.run_photutils} if 64**2 < pixels < 1e8 else {})
     looped = {key: lambda run=run: [run(cube) for cube in cubes] for key, run in runs.items()}
-    show(name, looped, len(cubes), 0 if pixels > LARGE else 3)
+    show(name, looped, len(cubes), 0 if pixels > LARGE else 5 if name == "reference fields" else 1)
 
 
 def sextractor(paths, folder):

@@ -1,11 +1,14 @@
 """The kernels against slow, obvious versions."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from astro_cgo._kernels import masks
+from astro_cgo._kernels import masks, regions
 from astro_cgo._threads import Threads
 from astro_cgo.catalog.psf_model import weighted_sums
 from astro_cgo.hierarchy.branches import find_branches
@@ -16,6 +19,13 @@ from astro_cgo.networks.proposals import suppress
 
 SHAPES = [(1, 1), (1, 17), (19, 1), (2, 2), (23, 31), (5, 70)]
 EIGHT = np.ones((3, 3))
+
+
+@pytest.mark.skipif(not os.environ.get("ASTRO_CGO_CHECKED"), reason="needs tox -e checked")
+def test_the_checked_build_checks():
+    assert b"__asan_report" in Path(regions.__file__).read_bytes()
+    with pytest.raises(IndexError):
+        regions.relabel(np.ones(1, np.int32), np.zeros(1, np.int32))
 
 
 def random_image(shape, seed=0):
