@@ -47,7 +47,9 @@ def in_memory(name, cubes, detectors, peers):
         runs |= {f"{key}/1": type(one)(n_threads=1) for key, one in detectors.items()}
     runs |= {"tuned SEP": lambda cube: sep.run_sep_tuned(cube, FWHM, *sep.TUNED["wide"]), "floor": floor}
     if peers:
-        runs |= {"SEP": sep.run_sep} | ({"photutils": sep.run_photutils} if 64**2 < pixels < 1e8 else {})
+        runs |= {"SEP": sep.run_sep} | (
+            {"photutils": sep.run_photutils} if 64**2 < pixels < 1e8 and "empty" not in name else {}
+        )
     looped = {key: lambda run=run: [run(cube) for cube in cubes] for key, run in runs.items()}
     show(name, looped, len(cubes), 0 if pixels > LARGE else 5 if name == "reference fields" else 1)
 
@@ -66,7 +68,7 @@ def copy_through(paths, folder):
 
 def from_files(name, paths, detectors, peers, folder):
     """The command and, for an image of several tiles, the command on two Dask workers."""
-    pixels, lines = np.prod(fits.getdata(paths[0]).shape), {}
+    pixels, lines = fits.getdata(paths[0]).size, {}
     line = [sys.executable, "-m", "astro_cgo", "detect", *paths, "-o", folder / "out", "--overwrite"]
     for key in detectors:
         lines[f"{key} command"] = [*line, "--detector", key, "--threads", "2"] + ["--tile", "20000"] * (pixels > 1e8)

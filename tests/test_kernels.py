@@ -15,6 +15,7 @@ from astro_cgo.hierarchy.branches import find_branches
 from astro_cgo.hierarchy.graph import closest_ancestors, find_duplicates, find_partial
 from astro_cgo.hierarchy.segments import connect, spread
 from astro_cgo.image import filters
+from astro_cgo.networks import layout
 from astro_cgo.networks.proposals import suppress
 
 SHAPES = [(1, 1), (1, 17), (19, 1), (2, 2), (23, 31), (5, 70)]
@@ -156,3 +157,17 @@ def test_paste_gives_each_pixel_to_the_highest_mask():
     )
     assert_array_equal(owners.clip(0), np.argmax([0 * y, *drawn], axis=0))
     assert under.tolist() == [0, int(drawn[0][17, 22] > 0)]
+
+
+@pytest.mark.parametrize(("half", "level"), [(3, 0), (22, 2), (300, 4)])
+def test_boxes_sample_their_level_bilinearly(half, level):
+    shape, box = (64, 96), np.array([[7.3, 50.6, half, 0.9 * half, 2]])
+    heights, widths, starts = layout.level_sizes(shape)
+    table, feed = random_image(starts[-1]), layout.head_inputs(box, np.zeros((1, 13)), np.zeros(4), shape)
+    for point, found in zip(layout.SAMPLES, (table[feed["rows"]] * feed["weights"]).sum(0)[0], strict=True):
+        own = level if point[4] < 0 else int(point[4])
+        x, y = (box[0, :2] + box[0, 2:4] * point[:2] + point[2:4] + 0.5) / layout.STRIDES[own] - 0.5
+        plane = table[starts[own] : starts[own + 1]].reshape(heights[own], widths[own])
+        assert found == pytest.approx(
+            ndimage.map_coordinates(plane, [[y], [x]], order=1, mode="grid-constant")[0], abs=1e-4
+        )

@@ -11,3 +11,6 @@ def paste(
     owners: NDArray,
     under: NDArray,
 ) -> None: ...
+def bilinear_rows(
+    boxes: NDArray, levels: NDArray, points: NDArray, pyramid: NDArray, rows: NDArray, weights: NDArray
+) -> None: ...

@@ -1,4 +1,4 @@
-"""What follows the networks: dropping boxes that share a centre, and pasting masks into an image."""
+"""What surrounds the networks: sampling features, dropping boxes that share a centre, and pasting masks into an image."""
 
 from libc.math cimport INFINITY, ceil, floor
 from libc.stdint cimport int32_t, uint8_t
@@ -78,3 +78,31 @@ def paste(const float[:, :, ::1] masks, const double[:, ::1] windows, const Py_s
                         highest[y, x], owners[y, x] = value, -1 - i
             y, x = seeds[i] // width, seeds[i] % width
             highest[y, x], owners[y, x] = INFINITY, i + 1
+
+
+def bilinear_rows(const float[:, ::1] boxes, const Py_ssize_t[::1] levels, const float[:, ::1] points,
+                  const int32_t[:, ::1] pyramid, int32_t[:, :, ::1] rows, float[:, :, ::1] weights):
+    """Write the four rows of a table of cells, and their weights, that interpolate each point of each box.
+
+    A point is an (x, y) in half-sides of the box, one in pixels, and a level, or -1 for the box's own. A row of
+    ``pyramid`` holds a level's stride, height, width and first row. Cells off the image have no weight.
+    """
+    cdef Py_ssize_t i, j, level
+    cdef int32_t x, y, height, width, corner, column, row
+    cdef float across, down, one = 1, half = 0.5
+    with nogil:
+        for i in range(boxes.shape[0]):
+            for j in range(points.shape[0]):
+                level = levels[i] if points[j, 4] < 0 else <Py_ssize_t>points[j, 4]
+                across = (boxes[i, 0] + boxes[i, 2] * points[j, 0] + points[j, 2] + half) / pyramid[level, 0] - half
+                down = (boxes[i, 1] + boxes[i, 3] * points[j, 1] + points[j, 3] + half) / pyramid[level, 0] - half
+                height, width = pyramid[level, 1], pyramid[level, 2]
+                across, down = min(max(across, -one), <float>width), min(max(down, -one), <float>height)
+                x, y = <int32_t>(across + one) - 1, <int32_t>(down + one) - 1
+                across, down = across - x, down - y
+                for corner in range(4):
+                    column, row = min(max(x + corner % 2, 0), width - 1), min(max(y + corner // 2, 0), height - 1)
+                    rows[corner, i, j] = pyramid[level, 3] + row * width + column
+                    weights[corner, i, j] = (
+                        (across if corner % 2 else one - across) * (down if corner // 2 else one - down)
+                        * ((column == x + corner % 2) & (row == y + corner // 2)))

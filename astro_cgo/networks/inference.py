@@ -40,10 +40,10 @@ class Instances(Rows):
         return np.sqrt(4 / np.pi * (self.masks > 0).mean((1, 2)) * self.windows[:, 2] * self.windows[:, 3])
 
 
-def find_instances(model: Model, inputs: Inputs, tree: Tree | None, least: float) -> Instances:
-    """Return the sources whose logits pass ``least``, in the image's own pixels."""
+def find_instances(model: Model, inputs: Inputs, tree: Tree | None, least: float, smallest: float = 0) -> Instances:
+    """Return the sources whose logits pass ``least``, in the image's pixels, skipping boxes under ``smallest``."""
     tiles = [(rows, columns) for rows in _spans(inputs.coadd.shape[0]) for columns in _spans(inputs.coadd.shape[1])]
-    found = reduce(Instances.__add__, (_search_tile(model, inputs, tree, *tile, least) for tile in tiles))
+    found = reduce(Instances.__add__, (_search_tile(model, inputs, tree, *tile, least, smallest) for tile in tiles))
     if len(tiles) > 1:
         found = found[suppress(found.boxes, found.logits, inputs.fwhm)]
     windows = inputs.to_image(np.pad(found.windows, ((0, 0), (0, 1))))[:, :4]
@@ -59,7 +59,7 @@ def _spans(size: int) -> list[slice]:
 
 
 def _search_tile(
-    model: Model, inputs: Inputs, tree: Tree | None, rows: slice, columns: slice, least: float
+    model: Model, inputs: Inputs, tree: Tree | None, rows: slice, columns: slice, least: float, smallest: float
 ) -> Instances:
     seen = [slice(max(part.start - MARGIN, 0), part.stop + MARGIN) for part in (rows, columns)]
     origin = np.array([seen[1].start, seen[0].start, 0, 0, 0])
@@ -76,6 +76,7 @@ def _search_tile(
         return _run_heads(model, features, replace(proposals, boxes=proposals.boxes - origin), inputs.conditions, shape)
 
     proposals = from_centres(centres, shape, inputs.fwhm)
+    proposals = proposals[proposals.boxes[:, 2:4].max(1) > smallest]
     proposals = owned(replace(proposals, boxes=proposals.boxes + origin))
     if tree is not None:
         proposals = tree.join(owned(tree.nodes), proposals, inputs.fwhm)
@@ -130,7 +131,7 @@ def _prune(boxes: NDArray, logits: NDArray, node: NDArray, tree: Tree, fwhm: flo
 
 def _add_giants(found: Instances, model: Model, inputs: Inputs) -> Instances:
     """Take the largest sources from a coarser view, in which they fit the network's reach and a tile's margin."""
-    coarse = find_instances(model, inputs.zoomed_out(), None, 0.0)
+    coarse = find_instances(model, inputs.zoomed_out(), None, 0.0, 0.5 * GIANT / ZOOM)
     coarse = replace(coarse, masks=coarse.masks - np.float32(np.log(ZOOM)))
     coarse = coarse[coarse.sizes > GIANT * inputs.binning]
     sizes, kept, new = found.sizes, np.ones(len(found.boxes), bool), np.zeros(len(coarse.boxes), bool)

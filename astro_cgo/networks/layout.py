@@ -8,6 +8,8 @@ a weighted gather, whichever level a box reads.
 import numpy as np
 from numpy.typing import NDArray
 
+from .._kernels.masks import bilinear_rows
+
 FORMAT = 1  # of model files
 STRIDES = np.array([2, 4, 8, 16, 32])
 RADII = np.array([2.0, 6.0, 13.0, 30.0])  # the anchors of the first four levels, as half-light radii...
@@ -16,9 +18,17 @@ CLASSES = ("star", "galaxy", "artefact")
 CONDITIONS, ATTRIBUTES = 4, 13  # the numbers that describe an image, and a node of the tree
 FEATURES = 16  # in a row of the table
 GRID = 6  # samples along a side of a box
-POINTS = GRID**2 + 9 + 3  # with 3 x 3 of the finest level about the centre, and one each of three coarser ones
 MASK, WINDOW = 20, 1.3  # a mask has this many samples a side, out to this many half-widths of its box
 SHARPNESS = 4.0  # a mask times this is the logit of the chance that a pixel is inside
+
+# Where a box is sampled: on its grid, on 3 x 3 cells of the finest level about its centre, and on three coarser ones.
+_STEPS = ((np.arange(GRID) + 0.5) * 2 / GRID - 1) * WINDOW
+SAMPLES = np.float32(
+    [(x, y, 0, 0, -1) for y in _STEPS for x in _STEPS]
+    + [(0, 0, x, y, 0) for y in (-2, 0, 2) for x in (-2, 0, 2)]
+    + [(0, 0, 0, 0, level) for level in (1, 2, 4)]
+)
+POINTS = len(SAMPLES)
 
 
 def level_sizes(shape: tuple[int, ...]) -> tuple[NDArray, NDArray, NDArray]:
@@ -47,34 +57,11 @@ def encode(boxes: NDArray, targets: NDArray) -> NDArray:
 
 def head_inputs(boxes: NDArray, attributes: NDArray, conditions: NDArray, shape: tuple[int, ...]) -> dict[str, NDArray]:
     """Return what the heads take beside the features: the four rows and weights of each sample, and some numbers."""
-    heights, widths, starts = (sizes.astype(np.int32) for sizes in level_sizes(shape))
-    boxes = boxes.astype(np.float32)
+    heights, widths, starts = level_sizes(shape)
+    boxes, pyramid = boxes.astype(np.float32, order="C"), np.int32([STRIDES, heights, widths, starts[:-1]]).T.copy()
     spacing = 2 * WINDOW * np.sqrt(boxes[:, 2] * boxes[:, 3]) / GRID
-    level = np.zeros((len(boxes), POINTS), np.intp)
-    level[:, : GRID**2] = np.rint(np.log2(spacing) - 1.2).clip(0, len(STRIDES) - 1)[:, None]
-    level[:, -3:] = 1, 2, 4
-    grid = ((np.indices((GRID, GRID)).reshape(2, -1) + 0.5) * 2 / GRID - 1) * WINDOW
-    near = np.pad(2.0 * (np.indices((3, 3)).reshape(2, -1) - 1), ((0, 0), (0, 3)))
-
-    rows, weights = [], []
-    for axis, sizes in ((1, heights), (0, widths)):
-        spread, fixed = np.pad(grid[1 - axis], (0, 12)), np.pad(near[1 - axis], (GRID**2, 0))
-        place = boxes[:, axis, None] + boxes[:, 2 + axis, None] * spread.astype(np.float32) + fixed.astype(np.float32)
-        place = (place + 0.5) * (1 / STRIDES).astype(np.float32)[level] - 0.5
-        low, last = np.floor(place), sizes[level] - 1
-        share, low = place - low, low.astype(np.int32)
-        rows.append([np.clip(low + step, 0, last) for step in (0, 1)])
-        weights.append(
-            [
-                part * (row == low + step)
-                for step, (part, row) in enumerate(zip((1 - share, share), rows[-1], strict=True))
-            ]
-        )
-    first, width = starts[level], widths[level]
-    corners = [(0, 0), (0, 1), (1, 0), (1, 1)]
+    levels = np.rint(np.log2(spacing) - 1.2).clip(0, len(STRIDES) - 1).astype(np.intp)
+    rows, weights = (np.empty((4, len(boxes), POINTS), dtype) for dtype in (np.int32, np.float32))
+    bilinear_rows(boxes, levels, SAMPLES, pyramid, rows, weights)
     numbers = [np.log(boxes[:, 2:] / 6), np.broadcast_to(conditions, (len(boxes), CONDITIONS)), attributes]
-    return {
-        "rows": np.array([first + rows[0][i] * width + rows[1][j] for i, j in corners]),
-        "weights": np.array([weights[0][i] * weights[1][j] for i, j in corners]),
-        "numbers": np.hstack(numbers, dtype=np.float32),
-    }
+    return {"rows": rows, "weights": weights, "numbers": np.hstack(numbers, dtype=np.float32)}

@@ -42,7 +42,8 @@ def flatten(
 
     del highest
     bright = matched > max(IRREGULAR, ISOPHOTE * channels.pixel_noise)
-    owners = np.where(bright, np.abs(owners), owners.clip(0))
+    np.negative(owners, out=owners, where=bright & (owners < 0))
+    np.maximum(owners, 0, out=owners)
     _free_seeds(found, owners, seeds, under >= 0)
     if tree is not None:
         _add_outskirts(found, owners, tree, inputs)
