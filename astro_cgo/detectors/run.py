@@ -57,8 +57,9 @@ def run(observation: Observation, job: Job, threads: Threads) -> Run:
         bands, weights = [], np.zeros((0, 1, 1), np.float32)
     else:
         channels = make_channels(image, job.alpha, threads, smoothed=footprint is not None, coadd=job.coadd)
-        found, light = job.segment(channels, job.connectivity, threads), channels.matched
         bands, weights = image.bands, channels.weights
+        del image  # and with it any unfiltered bands
+        found, light = job.segment(channels, job.connectivity, threads), channels.matched
         if (unknown := union(*(mask for band in bands for mask in (band.missing, band.saturated)))) is not None:
             found = join_pieces(found, unknown, channels)
 

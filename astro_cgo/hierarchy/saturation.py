@@ -25,12 +25,13 @@ def join_pieces(found: Segments, unknown: NDArray, channels: Channels) -> Segmen
     fainter = (found.significance[piece] < found.significance[star]) | (
         (found.significance[piece] == found.significance[star]) & (piece > star)
     )
-    star, piece = star[fainter], piece[fainter]
-    y, x = np.rint(np.linspace(places[piece], places[star], 26)[1:-1]).astype(int).T
-    held, height = found.labels[y, x] - 1, light.take(found.seed[piece])
-    joined = at_core[piece] & (unknown[y, x].mean(1) > UNKNOWN_SHARE)
+    height = light.take(found.seed[piece])
     glare = (found.significance[star] > GLARE_SNR) & (height < GLARE_SHARE * found.significance[star])
-    glare &= (light[y, x].min(1) > DIP * height) & (found.areas()[piece] > np.pi * (2 * channels.grain) ** 2)
+    glare &= found.areas()[piece] > np.pi * (2 * channels.grain) ** 2
+    star, piece, height, glare = (values[fainter & (glare | at_core[piece])] for values in (star, piece, height, glare))
+    y, x = np.rint(np.linspace(places[piece], places[star], 26)[1:-1]).astype(int).T
+    held, joined = found.labels[y, x] - 1, at_core[piece] & (unknown[y, x].mean(1) > UNKNOWN_SHARE)
+    glare &= light[y, x].min(1) > DIP * height
     joined = (joined | glare) & ((held == star[:, None]) | (held == piece[:, None])).all(1)
     into = np.zeros(len(found.seed), np.int32)
     into[piece[joined]] = star[joined] + 1
