@@ -1,5 +1,7 @@
 """Median ratios of measured to true fluxes and colours, for simulated sources above S/N 20."""
 
+import itertools
+
 import common
 import numpy as np
 
@@ -13,8 +15,8 @@ CASES |= {name: SURVEYS[name] for name in ("ground", "resampled", "drizzled", "s
 def main():
     for name, detector in common.detectors(__doc__).items():
         print(f"{name:20}{'Kron':>10}{'total':>10}{'Kron colour':>14}{'matched colour':>16}")
-        for case, survey in CASES.items():
-            field = simulate_field(survey, seed=11)
+        for (case, survey), seed in itertools.product(CASES.items(), (11, 12, 13)):
+            field = simulate_field(survey, seed=seed)
             result = detector.detect(field.data)
             matches = evaluate(result.segmentation, field.segments, field.truth).matches
             bright = (matches > 0) & (field.truth["snr"] > 20) & (field.truth["flux"].min(1) > 0)

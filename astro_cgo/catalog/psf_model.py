@@ -7,13 +7,16 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from .._kernels import apertures
+from ..image.calibration import Calibration
 from ..image.filters import FWHM_PER_SIGMA
+from ..image.robust import quantile
 from .bands import Prepared
 
 WIDTHS = np.array([0.8, 1.1, 1.5, 2.2, 3.2, 4.6])  # of the Gaussians, in sigmas of the PSF's core
 MOST_STARS, LEAST_STARS = 40, 2
 REACH = 4.0  # of the fit, in FWHMs
-BETA = 3.0  # of the Moffat profile that stands in where there are too few stars
+BETA, DOUBT = 3.0, 0.15  # of the usual Moffat profile, and its relative error
+LEAST_SNR, WIDTH_NOISE = 20.0, 5.0  # of a star; and its S/N times the relative error of its width, amply
 MATCHED_WIDTH = 1.4  # the sigma of the matched aperture, in sigmas of the widest PSF
 MATCHED_REACH = 5.0  # in sigmas of that aperture
 STEPS = 256  # in a table of weights
@@ -31,10 +34,11 @@ class PSFModel:
         """Fit the band's brightest clean stars, leaving out the pixels of their neighbours."""
         sigmas = WIDTHS * prepared.fwhm / FWHM_PER_SIGMA
         star, squares, values, errors = _star_pixels(prepared, labels)
-        if not len(values):
-            squares = np.linspace(0, REACH * prepared.fwhm, 64) ** 2
-            values = (1 + 4 * (2 ** (1 / BETA) - 1) * squares / prepared.fwhm**2) ** -BETA
-            star, errors = np.zeros(len(values), int), 0.02 * values + 1e-4
+        # A Moffat profile counts as one more star. It holds the wings where the real ones are too faint to.
+        radii = np.linspace(0, REACH * prepared.fwhm, 64)
+        usual = (1 + 4 * (2 ** (1 / BETA) - 1) * (radii / prepared.fwhm) ** 2) ** -BETA
+        star, squares = np.append(star + 1, np.zeros(len(radii), int)), np.append(squares, radii**2)
+        values, errors = np.append(values, usual), np.append(errors, DOUBT * (usual + 2e-3))
         columns, good = np.vstack([np.exp(-0.5 * squares / sigmas[:, None] ** 2), values]), np.ones(len(values), bool)
         for _ in range(2):
             # Each star stands on a level of its own, which is not part of its wings.
@@ -47,7 +51,7 @@ class PSFModel:
             lower = np.linalg.cholesky(products[:-1, :-1] + 1e-12 * (products.trace() + 1) * np.eye(len(sigmas)))
             heights = optimize.nnls(lower.T, np.linalg.solve(lower, products[:-1, -1]))[0] + 1e-12
             misfit = np.abs(scaled[-1] - np.einsum("i,ip->p", heights, scaled[:-1]))
-            good = misfit <= max(4, 6 * np.median(misfit))
+            good = (misfit <= max(4, 6 * np.median(misfit))) | (star == 0)
         return cls(sigmas, heights * sigmas**2 / (heights * sigmas**2).sum())
 
     def enclosed(self, radius: NDArray) -> NDArray:
@@ -64,10 +68,21 @@ class PSFModel:
         return special.j0(radii[:, None] * k) @ (spectrum * k) * (k[1] - k[0]) * sigma**2
 
 
+def _narrowest(found: Calibration | None) -> NDArray:
+    """Return the x, y and S/N of the round sources that are about as narrow as any, allowing for their noise."""
+    if found is None:
+        return np.zeros((0, 3))
+    x, y, sigma, ellipticity, snr, compact = found.fits.T
+    snr = snr / found.texture.boost
+    rows = np.flatnonzero((compact > 0) & (snr > LEAST_SNR) & (ellipticity < 0.2))
+    bound = quantile(sigma[rows] * (1 + WIDTH_NOISE / snr[rows]), max(0.04, 1.01 / max(len(rows), 1)))
+    return np.column_stack([x, y, snr])[rows[sigma[rows] <= min(1.1 * bound, 1.5 * found.fwhm / FWHM_PER_SIGMA)]]
+
+
 def _star_pixels(prepared: Prepared, labels: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """Return the star, the squared radius, the value and the error of each pixel of stars scaled to one height."""
     band, reach = prepared.band, int(REACH * prepared.fwhm) + 1
-    stars = np.zeros((0, 3)) if prepared.calibration is None else prepared.calibration.stars
+    stars = _narrowest(prepared.calibration)
     stars = stars[((stars[:, :2] >= reach) & (stars[:, :2] < np.array(labels.shape[::-1]) - reach - 1)).all(1)]
     x, y, snr = stars[np.argsort(-stars[:, 2])[:MOST_STARS]].T[:, :, None, None]
     offsets = np.arange(-reach, reach + 1)
