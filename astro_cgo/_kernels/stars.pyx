@@ -18,6 +18,8 @@ cdef double NARROWEST = 0.5  # sigma; anything narrower is a hot pixel or a cosm
 cdef double FWHM = 2.3548 / 1.06  # over sigma: the Gaussian that fits a real PSF is a little wider than its core
 cdef double DOUBTFUL = 5  # the greatest FWHM that is believed of one or two sources, which may be galaxies
 
+FITTED_FWHM = FWHM
+
 
 def measure_stars(const float[:, ::1] image, const Py_ssize_t[:, ::1] blocks, const uint8_t[:, :] unknown,
                   double[:, ::1] out):

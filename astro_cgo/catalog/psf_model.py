@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from .._kernels import apertures
+from .._kernels.stars import FITTED_FWHM
 from ..image.calibration import Calibration
 from ..image.filters import FWHM_PER_SIGMA
 from ..image.robust import quantile
@@ -14,6 +15,7 @@ from .bands import Prepared
 
 WIDTHS = np.array([0.8, 1.1, 1.5, 2.2, 3.2, 4.6])  # of the Gaussians, in sigmas of the PSF's core
 MOST_STARS, LEAST_STARS = 40, 2
+BRIGHTEST = 3  # so many of them give the FWHM
 REACH = 4.0  # of the fit, in FWHMs
 BETA, DOUBT = 3.0, 0.15  # of the usual Moffat profile, and its relative error
 LEAST_SNR, WIDTH_NOISE = 20.0, 5.0  # of a star; and its S/N times the relative error of its width, amply
@@ -32,11 +34,11 @@ class PSFModel:
     @classmethod
     def fit(cls, prepared: Prepared, labels: NDArray) -> "PSFModel":
         """Fit the band's brightest clean stars, leaving out the pixels of their neighbours."""
-        sigmas = WIDTHS * prepared.fwhm / FWHM_PER_SIGMA
-        star, squares, values, errors = _star_pixels(prepared, labels)
+        star, squares, values, errors, fwhm = _star_pixels(prepared, labels)
+        sigmas = WIDTHS * fwhm / FWHM_PER_SIGMA
         # A Moffat profile counts as one more star. It holds the wings where the real ones are too faint to.
-        radii = np.linspace(0, REACH * prepared.fwhm, 64)
-        usual = (1 + 4 * (2 ** (1 / BETA) - 1) * (radii / prepared.fwhm) ** 2) ** -BETA
+        radii = np.linspace(0, REACH * fwhm, 64)
+        usual = (1 + 4 * (2 ** (1 / BETA) - 1) * (radii / fwhm) ** 2) ** -BETA
         star, squares = np.append(star + 1, np.zeros(len(radii), int)), np.append(squares, radii**2)
         values, errors = np.append(values, usual), np.append(errors, DOUBT * (usual + 2e-3))
         columns, good = np.vstack([np.exp(-0.5 * squares / sigmas[:, None] ** 2), values]), np.ones(len(values), bool)
@@ -69,22 +71,24 @@ class PSFModel:
 
 
 def _narrowest(found: Calibration | None) -> NDArray:
-    """Return the x, y and S/N of the round sources that are about as narrow as any, allowing for their noise."""
+    """Return the x, y, S/N and FWHM of the round sources that are about as narrow as any, allowing for their noise."""
     if found is None:
-        return np.zeros((0, 3))
+        return np.zeros((0, 4))
     x, y, sigma, ellipticity, snr, compact = found.fits.T
     snr = snr / found.texture.boost
     rows = np.flatnonzero((compact > 0) & (snr > LEAST_SNR) & (ellipticity < 0.2))
     bound = quantile(sigma[rows] * (1 + WIDTH_NOISE / snr[rows]), max(0.04, 1.01 / max(len(rows), 1)))
-    return np.column_stack([x, y, snr])[rows[sigma[rows] <= min(1.1 * bound, 1.5 * found.fwhm / FWHM_PER_SIGMA)]]
+    return np.column_stack([x, y, snr, FITTED_FWHM * sigma])[
+        rows[sigma[rows] <= min(1.1 * bound, 1.5 * found.fwhm / FWHM_PER_SIGMA)]
+    ]
 
 
-def _star_pixels(prepared: Prepared, labels: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-    """Return the star, the squared radius, the value and the error of each pixel of stars scaled to one height."""
+def _star_pixels(prepared: Prepared, labels: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray, float]:
+    """Return the star, squared radius, value and error of each pixel of stars scaled to one height; and their FWHM."""
     band, reach = prepared.band, int(REACH * prepared.fwhm) + 1
     stars = _narrowest(prepared.calibration)
     stars = stars[((stars[:, :2] >= reach) & (stars[:, :2] < np.array(labels.shape[::-1]) - reach - 1)).all(1)]
-    x, y, snr = stars[np.argsort(-stars[:, 2])[:MOST_STARS]].T[:, :, None, None]
+    x, y, snr, widths = stars[np.argsort(-stars[:, 2])[:MOST_STARS]].T[:, :, None, None]
     offsets = np.arange(-reach, reach + 1)
     rows, columns = np.rint(y).astype(int) + offsets[:, None], np.rint(x).astype(int) + offsets
     squares, values, owner = (rows - y) ** 2 + (columns - x) ** 2, band.data[rows, columns], labels[rows, columns]
@@ -99,7 +103,8 @@ def _star_pixels(prepared: Prepared, labels: NDArray) -> tuple[NDArray, NDArray,
     values = values * power / np.where(clean, height, 1)
     # No star counts for more than an S/N of 300, as real PSFs vary, and are not round.
     errors = np.hypot(np.sqrt(power) / np.minimum(snr, 300), 0.03 * core)
-    return np.nonzero(good)[0], squares[good], values[good], errors[good]
+    fwhm = float(np.median(widths[clean][:BRIGHTEST])) if good.any() else prepared.fwhm
+    return np.nonzero(good)[0], squares[good], values[good], errors[good], fwhm
 
 
 def _sharpest(values: NDArray, core: NDArray, snr: NDArray, clean: NDArray) -> NDArray:
