@@ -108,5 +108,5 @@ def _score(exams: list[Exam], model: Path, n_threads: int | None, when: str, say
         detector = kind(model=model, device="cpu", n_threads=n_threads)
         scores[kind.__name__] = score = Score.pooled([exam.score(detector) for exam in exams])
         counts = f"{score.missed} missed and {len(score.false)} false, for {score.target.sum()} held-out sources"
-        say(f"{when + ',':8}{kind.__name__ + ':':16}{score}; {counts}", flush=True)
+        say(f"{when + ',':8}{kind.__name__ + ':':16}{f'{score}; ' * bool(score.target.any())}{counts}", flush=True)
     return scores
