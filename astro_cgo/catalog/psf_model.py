@@ -42,7 +42,7 @@ class PSFModel:
         star, squares = np.append(star + 1, np.zeros(len(radii), int)), np.append(squares, radii**2)
         values, errors = np.append(values, usual), np.append(errors, DOUBT * (usual + 2e-3))
         columns, good = np.vstack([np.exp(-0.5 * squares / sigmas[:, None] ** 2), values]), np.ones(len(values), bool)
-        for _ in range(2):
+        for _ in range(3):
             # Each star stands on a level of its own, which is not part of its wings.
             weights = good / errors**2
             levels = np.array([np.bincount(star, weights * row) for row in columns]) / (
@@ -53,6 +53,7 @@ class PSFModel:
             lower = np.linalg.cholesky(products[:-1, :-1] + 1e-12 * (products.trace() + 1) * np.eye(len(sigmas)))
             heights = optimize.nnls(lower.T, np.linalg.solve(lower, products[:-1, -1]))[0] + 1e-12
             misfit = np.abs(scaled[-1] - np.einsum("i,ip->p", heights, scaled[:-1]))
+            errors[star == 0] *= max(np.mean(misfit[star == 0] ** 2), 1)  # stars that disagree overrule it
             good = (misfit <= max(4, 6 * np.median(misfit))) | (star == 0)
         return cls(sigmas, heights * sigmas**2 / (heights * sigmas**2).sum())
 
