@@ -41,11 +41,17 @@ def test_evaluate_takes_any_segmentation_and_any_truth(command, save, field, mak
     assert list(table["ranked_by"]) == ["significance", "S/N"]
     assert (tmp_path / "out" / "precision_recall.png").read_bytes()[1:4] == b"PNG"
     assert (scores(foreign)["iou"] > 0.99).all()
+    assert (scores(tmp_path / "result" / "segmentation.fits")["iou"] > 0.99).all()
 
     # Sources are left out on the right, which counts against the detector only if that side is checked.
     items = {k: item for k, item in Labels.from_segmentation(labels).items.items() if item.shape.centre[0] < 230}
     left = {10**6: Item(Polygon(((0, 0, 200, 0, 200, 400, 0, 400),)), "checked")}
-    for name, more, exact in (("a.json", left, True), ("b.reg", left, True), ("c.json", {}, False)):
+    for name, more, exact in (
+        ("a.json", left, True),
+        ("b.reg", left, True),
+        ("c.json", {}, False),
+        ("d.fits", left, True),
+    ):
         write_labels(Labels(labels.shape, items | more), tmp_path / name)
         assert (scores(tmp_path / name)["f1"] == 1).all() == exact
     assert "pixels" in command("evaluate", save("s.fits", labels[1:]), "--truth", foreign, "-o", tmp_path / "o")[2]

@@ -69,7 +69,7 @@ class Plane:
         return "" if self.hdu.name in ("PRIMARY", "COMPRESSED_IMAGE") else self.hdu.name
 
     def __str__(self) -> str:
-        if sum(_is_image(hdu) for hdu in self.hdus) == 1:
+        if sum(is_image(hdu) for hdu in self.hdus) == 1:
             return self.path.name
         if not self.name:
             return f"{self.path.name}[{self.index}]"
@@ -83,7 +83,7 @@ class Plane:
             return data.reshape(-1, *data.shape[-2:])
 
 
-def _is_image(hdu: Any) -> bool:
+def is_image(hdu: Any) -> bool:
     return hdu.is_image and len(hdu.shape) >= 2 and min(hdu.shape) > 0
 
 
@@ -106,7 +106,7 @@ def list_planes(path: Path, hdus: fits.HDUList, selector: Any) -> list[Plane]:
         raise InputError(f"{path} has no HDU {selector}: it has {names}") from None
     planes = []
     for index, hdu in enumerate(hdus):
-        if _is_image(hdu):
+        if is_image(hdu):
             header = hdu.header.copy()
             header.extend((c for c in hdus[0].header.cards if INHERITED.fullmatch(c.keyword)), unique=True)
             for card in header.cards:

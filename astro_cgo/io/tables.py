@@ -12,7 +12,7 @@ from astropy.table import Table
 from astropy.utils.exceptions import AstropyWarning
 
 from ..errors import InputError
-from .files import open_fits
+from .files import is_image, open_fits
 
 BINARY = {".fits": "fits", ".fit": "fits", ".gz": "fits", ".vot": "votable", ".xml": "votable", ".parquet": "parquet"}
 
@@ -56,6 +56,14 @@ def read_table(path: Path) -> Table:
     except (OSError, ValueError, IndexError, IORegistryError, csv.Error) as error:
         reason = getattr(error, "strerror", None) or f"it is not a table ({str(error).strip().splitlines()[0][:80]})"
         raise InputError(f"cannot read {path}: {reason}") from error
+
+
+def holds_image(path: Path) -> bool:
+    """Return whether a file is FITS with an image, whatever tables it also has."""
+    if BINARY.get(path.suffix.lower()) != "fits":
+        return False
+    with open_fits(path) as hdus:
+        return any(map(is_image, hdus))
 
 
 def read_table_or_image(path: Path) -> Any:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from ..image.positions import on_image, pixel_positions
 from ..image.registration import Grid
-from ..io.tables import read_table_or_image
+from ..io.tables import holds_image, read_table
 from .files import format_of, read_labels
 from .matching import check_grid
 
@@ -20,12 +20,8 @@ MAGNITUDES = ("mag", "magnitude", "mag_auto", "total_mag")
 def read_truth(spec: str, grid: Grid, name: str) -> tuple[NDArray | None, Table, NDArray | None]:
     """Return the true segments and sources, and where they are complete, on the grid of the file ``name``."""
     path = Path(spec)
-    if (
-        path.is_file()
-        and format_of(path) not in ("coco", "ds9")
-        and isinstance(table := read_table_or_image(path), Table)
-    ):
-        return None, _from_catalog(table, grid, spec), None
+    if path.is_file() and format_of(path) not in ("coco", "ds9") and not holds_image(path):
+        return None, _from_catalog(read_table(path), grid, spec), None
     labels = read_labels(path, grid if format_of(path) == "ds9" else None, names=(name,))
     check_grid(Grid(labels.shape, labels.wcs), grid, spec, name)
     return *labels.truth(), labels.checked()
