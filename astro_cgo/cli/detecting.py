@@ -18,7 +18,7 @@ from ..io.reader import read_request
 from ..io.request import Request
 from ..io.store import stored_notes
 from ..io.tables import read_table_or_image
-from .options import check_outputs, make_detector, make_request
+from .options import check_outputs, given, make_detector, make_request, say
 
 if TYPE_CHECKING:
     from ..result import Result
@@ -89,11 +89,12 @@ def _detect_mosaic(detector: Any, request: Request, options: Namespace) -> None:
 
     if options.prior:
         raise InputError("--prior needs the whole image in memory: leave out --workers, --scheduler and --tile")
-    given = {name: value for name, value in (vars(request) | {"tile": options.tile}).items() if value is not None}
+    inputs = given(**vars(request), tile=options.tile)
     with survey.cluster(options.workers, options.scheduler):
-        count = survey.detect_mosaic(detector, given.pop("files"), options.output, **_survey_options(options), **given)
-    if not options.quiet:
-        print(*stored_notes(Path(options.output)), f"{count} sources; wrote {options.output}", sep="\n")
+        count = survey.detect_mosaic(
+            detector, inputs.pop("files"), options.output, **_survey_options(options), **inputs
+        )
+    say(options, [*stored_notes(Path(options.output)), f"{count} sources; wrote {options.output}"])
 
 
 def batch(options: Namespace) -> None:
@@ -105,8 +106,7 @@ def batch(options: Namespace) -> None:
     failed = report[report["status"] == "failed"]
     for row in failed:
         print(f"{row['name']}: {row['message']}", file=sys.stderr)
-    if not options.quiet:
-        print(f"{len(report) - len(failed)} fields, {report['sources'].sum()} sources; wrote {options.output}")
+    say(options, [f"{len(report) - len(failed)} fields, {report['sources'].sum()} sources; wrote {options.output}"])
     if len(failed):
         raise InputError(f"{len(failed)} of {len(report)} fields failed: see {Path(options.output, 'report.ecsv')}")
 
@@ -116,8 +116,8 @@ def _survey_options(options: Namespace) -> dict[str, Any]:
 
 
 def _output_options(options: Namespace) -> dict[str, Any]:
-    given = {"formats": options.format, "check_images": options.check_images, "preview": not options.no_preview}
-    return given | {"overwrite": options.overwrite}
+    chosen = {"formats": options.format, "check_images": options.check_images, "preview": not options.no_preview}
+    return chosen | {"overwrite": options.overwrite}
 
 
 def measure(options: Namespace) -> None:

@@ -119,11 +119,11 @@ def make_channels(
     )
 
 
-def filter_bands(observation: Observation, threads: Threads) -> tuple[Channels, NDArray | None]:
+def filter_bands(observation: Observation, threads: Threads, *, coadd: bool = False) -> tuple[Channels, NDArray | None]:
     """Return the channels of an image with all defaults, and where no band has data."""
     if (image := calibrate(observation, None, threads)) is None:
         raise InputError("data is blank: it has no pixels, or one value only")
-    return make_channels(image, DEFAULT_ALPHA, threads), missing_everywhere(image.bands)
+    return make_channels(image, DEFAULT_ALPHA, threads, coadd=coadd), missing_everywhere(image.bands)
 
 
 def _typical_colour(bands: NDArray, noise: NDArray, bright: NDArray) -> NDArray:

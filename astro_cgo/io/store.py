@@ -3,7 +3,7 @@
 import json
 import os
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from .staging import check_writable, staged
 FORMAT = 1
 SEGMENTATION, CATALOG, PREVIEW = "segmentation.fits", "catalog.fits", "preview.png"
 CHECK_IMAGES = ("sky", "noise", "detection")
+_version = cache(version)  # each look-up reads the disk
 
 
 def describe(measurements: Measurements, settings: dict[str, Any], notes: list[str]) -> dict[str, Any]:
@@ -34,7 +35,7 @@ def describe(measurements: Measurements, settings: dict[str, Any], notes: list[s
     return deepcopy(
         {
             "format": FORMAT,
-            "versions": {"astro_cgo": __version__, "photutils": version("photutils"), "astropy": astropy.__version__},
+            "versions": {"astro_cgo": __version__, "photutils": _version("photutils"), "astropy": astropy.__version__},
             "settings": settings,
             "bands": [{"name": name} | facts for name, facts in measurements.band_facts.items()],
             "apertures": measurements.apertures,

@@ -3,13 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from .._threads import Threads
 from ..detectors.cgo import CGODetector
-from ..hierarchy.channels import DEFAULT_ALPHA, Channels, make_channels
-from ..image.calibration import calibrate
+from ..hierarchy.channels import filter_bands
 from ..image.link import Link
 from ..image.observation import observe
 from ..image.plate import Plate
@@ -24,12 +22,6 @@ from .reference import footprint, label_by_reference
 LEAST_SEEN = 3.0  # a labelled source of a lower S/N in the image is neither wanted nor false
 
 
-def _channels(cube: NDArray, threads: Threads) -> Channels:
-    image = calibrate(observe(cube), None, threads)
-    assert image is not None
-    return make_channels(image, DEFAULT_ALPHA, threads, coadd=True)
-
-
 @dataclass(frozen=True)
 class Labelled:
     """An image with its `~astro_cgo.labels.Labels`. Only the checked areas count, or all if none is marked."""
@@ -42,7 +34,7 @@ class Labelled:
         observation = observe(self.image)
         check_image(self.labels, observation, "the labels' file")
         plate = Plate.make(observation, threads=threads)
-        truth, snr = outline_labels(self.labels, _channels(plate.cube, threads))
+        truth, snr = outline_labels(self.labels, filter_bands(observe(plate.cube), threads, coadd=True)[0])
         notes = [*observation.notes] + ["no area is marked as checked, so the whole image counts"] * (
             not self.labels.areas
         )
@@ -75,7 +67,8 @@ class Referenced:
         """:meta private:"""
         observation = observe(self.image)
         plate, deeper = (Plate.make(one, threads=threads) for one in (observation, observe(self.reference)))
-        link, channels = Link.make(plate.grid, deeper.grid), _channels(plate.cube, threads)
+        link = Link.make(plate.grid, deeper.grid)
+        channels = filter_bands(observe(plate.cube), threads, coadd=True)[0]
         labels, expected = label_by_reference(plate, channels, deeper, link, threads.count)
         truth = outline_labels(labels, channels)[0]
         snr = expected[KDTree([item.shape.centre for item in labels.items.values()]).query(truth.boxes[:, :2])[1]]

@@ -98,9 +98,9 @@ def from_labels(plate: Plate, truth: Truth, snr: NDArray, checked: NDArray, shar
 
 def from_injection(plate: Plate, instrument: Instrument, real: NDArray, share: float, notes: list[str]) -> Material:
     """Train on simulated sources, and on the sky between the ``real`` ones."""
-    held = hold_out(plate.covered, share)
+    held = hold_out(covered := plate.covered, share)
     empty = ~ndimage.maximum_filter(real, HALO)
-    usable = plate.covered & ~held
+    usable = covered & ~held
     if not (usable & empty).any():
         raise InputError("there is nothing to train on: the image has no empty sky")
     cropper = Cropper.make(plate.cube, usable & empty)
