@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .catalog.flags import Flag
     from .detectors.base import Detector
-    from .detectors.cgo import CGODetector
-    from .detectors.network import HybridDetector, NetworkDetector, RCNNDetector
-    from .hierarchy.deblending import deblend_with_prior
+    from .detectors.cgo.detector import CGODetector
+    from .detectors.networks.detector import HybridDetector, NetworkDetector, RCNNDetector
     from .image.band import Band, Observation
     from .io.reader import read
+    from .priors.deblending import deblend_with_prior
     from .result import Result
 
 __version__ = "0.2.0"
@@ -31,15 +31,15 @@ __all__ = [
 # Everything is imported on first use, so that the command line starts at once.
 _HOMES = {
     "Band": "image.band",
-    "CGODetector": "detectors.cgo",
+    "CGODetector": "detectors.cgo.detector",
     "Detector": "detectors.base",
     "Flag": "catalog.flags",
-    "HybridDetector": "detectors.network",
-    "NetworkDetector": "detectors.network",
-    "RCNNDetector": "detectors.network",
+    "HybridDetector": "detectors.networks.detector",
+    "NetworkDetector": "detectors.networks.detector",
+    "RCNNDetector": "detectors.networks.detector",
     "Observation": "image.band",
     "Result": "result",
-    "deblend_with_prior": "hierarchy.deblending",
+    "deblend_with_prior": "priors.deblending",
     "read": "io.reader",
 }
 _MODULES = ("errors", "evaluate", "hierarchy", "injection", "labels", "simulate", "survey", "training")

@@ -12,18 +12,18 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from ._threads import Threads
+from .astrometry.grid import Grid
+from .calibration.calibrate import calibrate
 from .catalog.bands import Prepared, prepare_bands
 from .catalog.measurements import Measurements
 from .errors import InputError
-from .hierarchy.deblending import split_segments
-from .hierarchy.segments import Segments
 from .image.band import Observation
-from .image.calibration import calibrate
-from .image.observation import observe
-from .image.registration import Grid
 from .interop import segmentation_image
 from .io import store
-from .networks.soft_masks import SoftMasks
+from .priors.deblending import split_segments
+from .registration import observe
+from .segmentation.segments import Segments
+from .segmentation.soft_masks import SoftMasks
 
 if TYPE_CHECKING:
     from photutils.segmentation import SegmentationImage, SourceCatalog

@@ -10,8 +10,8 @@ from astropy.table import Table, vstack
 from scipy import ndimage
 
 from astro_cgo import read
+from astro_cgo.calibration.plate import Plate
 from astro_cgo.evaluate import evaluate
-from astro_cgo.image.plate import Plate
 from astro_cgo.injection.instrument import Instrument
 from astro_cgo.simulate import SURVEYS, simulate_field
 from astro_cgo.simulate.field import render_sky

@@ -12,12 +12,12 @@ from scipy.spatial import KDTree
 
 import astro_cgo
 from astro_cgo._threads import SERIAL
-from astro_cgo.hierarchy.channels import DEFAULT_ALPHA, make_channels
-from astro_cgo.image.calibration import calibrate
-from astro_cgo.image.observation import observe
-from astro_cgo.networks import inference
-from astro_cgo.networks.inputs import make_inputs
-from astro_cgo.networks.proposals import Tree
+from astro_cgo.calibration.calibrate import calibrate
+from astro_cgo.detectors.networks import inference
+from astro_cgo.detectors.networks.inputs import make_inputs
+from astro_cgo.detectors.networks.proposals import Tree
+from astro_cgo.filtering.channels import DEFAULT_ALPHA, make_channels
+from astro_cgo.registration import observe
 from astro_cgo.simulate import simulate_field
 
 NAMES = ("CGODetector", "RCNNDetector", "HybridDetector")

@@ -19,9 +19,9 @@ from astro_cgo import CGODetector, read
 from astro_cgo.annotate import Pane, Store
 from astro_cgo.annotate.panes import STEPS, TILE, ZERO
 from astro_cgo.annotate.store import Change, Conflict
+from astro_cgo.astrometry.link import Link
+from astro_cgo.calibration.plate import Plate
 from astro_cgo.errors import OutputError
-from astro_cgo.image.link import Link
-from astro_cgo.image.plate import Plate
 from astro_cgo.labels import Ellipse, Item, Labels, Polygon, read_labels
 
 STARS = [(40, 50, 60, 1.6), (90, 30, 40, 1.6), (70, 100, 80, 1.6), (150, 80, 50, 1.6)]

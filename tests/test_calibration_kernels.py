@@ -6,10 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, optimize
 
 from astro_cgo._kernels import channels, grids, noise, pixels, sky
-from astro_cgo.hierarchy import significance
-from astro_cgo.image import filters, psf
-from astro_cgo.image.blocks import COVERAGE, CURVATURE, MEAN, NOISE, SKY, VARIANCE, empty_grids
-from astro_cgo.image.noise import Sample
+from astro_cgo.calibration import psf
+from astro_cgo.calibration.blocks import COVERAGE, CURVATURE, MEAN, NOISE, SKY, VARIANCE, empty_grids
+from astro_cgo.calibration.noise import Sample
+from astro_cgo.filtering import significance
+from astro_cgo.image import filters
 from astro_cgo.image.robust import level_and_scatter, quantile
 
 shapes = pytest.mark.parametrize("shape", [(1, 1), (1, 17), (19, 1), (2, 2), (23, 31), (9, 150)])

@@ -11,12 +11,12 @@ from scipy import ndimage
 from astro_cgo._kernels import masks, regions
 from astro_cgo._threads import Threads
 from astro_cgo.catalog.psf_model import weighted_sums
+from astro_cgo.detectors.networks import layout
+from astro_cgo.detectors.networks.proposals import suppress
 from astro_cgo.hierarchy.branches import find_branches
 from astro_cgo.hierarchy.graph import closest_ancestors, find_duplicates, find_partial
-from astro_cgo.hierarchy.segments import connect, spread
 from astro_cgo.image import filters
-from astro_cgo.networks import layout
-from astro_cgo.networks.proposals import suppress
+from astro_cgo.segmentation.segments import connect, spread
 
 SHAPES = [(1, 1), (1, 17), (19, 1), (2, 2), (23, 31), (5, 70)]
 EIGHT = np.ones((3, 3))

@@ -11,9 +11,9 @@ from matplotlib.path import Path
 from scipy import ndimage
 
 from astro_cgo import CGODetector, read
+from astro_cgo.astrometry.grid import Grid
 from astro_cgo.errors import InputError, OutputError
 from astro_cgo.evaluate import evaluate
-from astro_cgo.image.registration import Grid
 from astro_cgo.labels import Ellipse, Item, Labels, Polygon, read_labels, write_labels
 
 NOTE = "a} tag={star}\ncircle(1,1,9); # \"é\" 5% | 'x' "

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 
 from astro_cgo import HybridDetector, RCNNDetector
+from astro_cgo.detectors.networks import inference, layout
+from astro_cgo.detectors.networks.model import SHIPPED, open_model
 from astro_cgo.errors import DeviceError, InputError, MissingExtraError
 from astro_cgo.evaluate import evaluate
-from astro_cgo.networks import inference, layout
-from astro_cgo.networks.model import SHIPPED, open_model
 from astro_cgo.simulate import Survey
 
 onnxruntime = pytest.importorskip("onnxruntime")

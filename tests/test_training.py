@@ -9,16 +9,16 @@ from numpy.testing import assert_allclose
 torch = pytest.importorskip("torch")
 pytest.importorskip("onnxruntime")
 
-from astro_cgo import RCNNDetector  # noqa: E402
-from astro_cgo.errors import InputError  # noqa: E402
-from astro_cgo.networks.layout import ATTRIBUTES, head_inputs  # noqa: E402
-from astro_cgo.networks.model import SHIPPED, Model  # noqa: E402
-from astro_cgo.training import Recipe  # noqa: E402
-from astro_cgo.training.examples import SimulatedScene, make_example, turn_image  # noqa: E402
-from astro_cgo.training.export import from_onnx, to_onnx  # noqa: E402
-from astro_cgo.training.losses import losses  # noqa: E402
-from astro_cgo.training.modules import Network  # noqa: E402
-from astro_cgo.training.trainer import Trainer  # noqa: E402
+from astro_cgo import RCNNDetector
+from astro_cgo.detectors.networks.layout import ATTRIBUTES, head_inputs
+from astro_cgo.detectors.networks.model import SHIPPED, Model
+from astro_cgo.errors import InputError
+from astro_cgo.training import Recipe
+from astro_cgo.training.examples import SimulatedScene, make_example, turn_image
+from astro_cgo.training.export import from_onnx, to_onnx
+from astro_cgo.training.losses import losses
+from astro_cgo.training.modules import Network
+from astro_cgo.training.trainer import Trainer
 
 SMALL = Recipe(steps=8, side=96, pool=3, reuse=1)
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..astrometry.link import Link
+from ..calibration.plate import Plate
 from ..image.filters import expand, shrink
-from ..image.link import Link
-from ..image.plate import Plate
 from ..plot import blue_to_red, hue_shares
 
 TILE, KNOT = 256, 16  # pixels along a tile, and between the places at which the WCS is evaluated

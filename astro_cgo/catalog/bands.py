@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from .._kernels.pixels import DARKEST
 from .._threads import Threads
+from ..calibration.blocks import BLOCK
+from ..calibration.calibrate import Calibration
+from ..calibration.psf import DEFAULT_FWHM
 from ..image.band import Band, Observation
-from ..image.blocks import BLOCK
-from ..image.calibration import Calibration
 from ..image.filters import expand
-from ..image.psf import DEFAULT_FWHM
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from .._kernels import moments
-from ..image.blocks import BLOCK
+from ..calibration.blocks import BLOCK
 from ..image.filters import FWHM_PER_SIGMA
 from .bands import Prepared
 

@@ -9,9 +9,9 @@ from astropy.table import Column, Table
 from numpy.typing import NDArray
 
 from .._threads import Threads
-from ..hierarchy.segments import Segments
 from ..image.filters import FWHM_PER_SIGMA
 from ..interop import segmentation_image, source_catalog
+from ..segmentation.segments import Segments
 from .bands import Prepared
 from .flags import band_flags
 from .photometry import FLUXES, flux_columns, measure_fluxes

@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 from .._kernels import apertures
 from .._kernels.stars import FITTED_FWHM
-from ..image.calibration import Calibration
+from ..calibration.calibrate import Calibration
 from ..image.filters import FWHM_PER_SIGMA
 from ..image.robust import quantile
 from .bands import Prepared

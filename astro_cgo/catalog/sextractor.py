@@ -6,8 +6,8 @@ import numpy as np
 from astropy.table import Column, Table
 from numpy.typing import NDArray
 
+from ..astrometry.grid import sky_positions
 from ..image.filters import FWHM_PER_SIGMA
-from ..image.registration import sky_positions
 from .bands import Prepared
 from .flags import Flag, band_flags
 from .photometry import magnitudes

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from .._kernels import apertures, moments
 from .._threads import Threads
-from ..hierarchy.segments import Segments
 from ..image.filters import smooth
 from ..image.robust import level_and_scatter, thin
+from ..segmentation.segments import Segments
 
 SMOOTHING = 0.7  # the sigma, in pixels, of the blur under which centroids and shapes are measured
 SHAPE_LEVEL, SHAPE_SHARE = 1.5, 0.2  # light below this many sigmas and this share of the peak is left out of them

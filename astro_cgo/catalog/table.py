@@ -11,8 +11,8 @@ import astropy.units as u
 import numpy as np
 from astropy.table import Column, Table
 
-from ..hierarchy.segments import Segments
-from ..image.registration import sky_positions
+from ..astrometry.grid import sky_positions
+from ..segmentation.segments import Segments
 from .bands import Prepared
 from .flags import Flag, find_hot, find_streaks, touching
 from .shapes import Shapes

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._threads import Threads
+from ..astrometry.link import Link
+from ..calibration.plate import Plate
 from ..errors import InputError, OutputError
 from ..image.band import Observation
-from ..image.link import Link
-from ..image.plate import Plate
 from ..io.files import split_selector
 from ..io.reader import read, read_request
 from ..io.request import Request

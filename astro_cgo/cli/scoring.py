@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from .. import charts, injection
 from .. import evaluate as scoring
-from ..image.plate import Plate
-from ..image.registration import Grid
+from ..astrometry.grid import Grid
+from ..calibration.plate import Plate
 from ..io.reader import read, read_request
 from ..io.staging import staged
 from ..labels.matching import check_grid

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError, InputTypeError
 from ..image.band import Observation
-from ..image.observation import per_band
+from ..image.inputs import per_band
 
 
 def _is_number(value: Any) -> bool:

@@ -11,12 +11,13 @@ import numpy as np
 from .._threads import Threads
 from ..catalog.bands import combine_bands, prepare_bands
 from ..catalog.measurements import Measurements, choose_apertures
-from ..hierarchy.channels import DEFAULT_ALPHA, Channels
-from ..hierarchy.segments import Segments
+from ..filtering.channels import DEFAULT_ALPHA, Channels
 from ..image.band import Observation
-from ..image.observation import numbers_per_band, observe
+from ..image.inputs import numbers_per_band
 from ..interop import segmentation_image, warn_of_nothing
+from ..registration import observe
 from ..result import Result
+from ..segmentation.segments import Segments
 from . import arguments
 from .run import DEFAULT_CONTRAST, DEFAULT_PIXELS, Job, label, run
 from .tiling import detect_in_tiles, wants_tiles

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._threads import Threads
-from ..hierarchy.channels import Channels, make_channels
-from ..hierarchy.footprints import divide, find_islands, whole_islands
-from ..hierarchy.saturation import join_pieces
-from ..hierarchy.segments import Segments
+from ..calibration.calibrate import Calibration, calibrate, missing_everywhere
+from ..filtering.channels import Channels, make_channels
 from ..image.band import Observation, union
-from ..image.calibration import Calibration, calibrate, missing_everywhere
+from ..segmentation.footprints import divide, find_islands, whole_islands
+from ..segmentation.segments import Segments
+from .saturation import join_pieces
 
 DEFAULT_PIXELS, DEFAULT_CONTRAST = 5, 0.001  # with a threshold; without one there is no such limit
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._kernels import trees
 from .._threads import SERIAL, Threads
+from ..segmentation.forest import roots
 
 
 @dataclass(frozen=True)
@@ -53,25 +54,11 @@ class Branches:
         return holder, light, saddle, neighbour
 
 
-def roots(parent: NDArray) -> NDArray:
-    """Return the root of each node of a forest, in which a root has the parent -1."""
-    above = np.where(parent < 0, np.arange(len(parent)), parent)
-    while ((higher := above[above]) != above).any():
-        above = higher
-    return above
-
-
 def locate(image: NDArray, peaks: NDArray) -> NDArray:
     """Return the (x, y) of some peaks, given by flat index, from a parabola along each axis."""
     places = np.empty((len(peaks), 2))
     trees.locate(image, peaks, places)
     return places
-
-
-def nearest_pixels(centres: NDArray, width: int) -> NDArray:
-    """Return the flat index of the pixel that holds each (x, y)."""
-    x, y = (centres.T + 0.5).astype(np.intp)
-    return y * width + x
 
 
 def _point_uphill(image: NDArray, floor: float, rows: NDArray, y0: int, y1: int) -> tuple[NDArray, NDArray]:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from .._kernels import components
 from ..errors import InputError, TooLargeError
+from ..image.inputs import numbers_per_band
 from ..image.limits import check_size
-from ..image.observation import numbers_per_band
 from .structure import ComponentGraph
 
 BUDGET = 1_000_000_000  # pixels that the floods of one graph may visit: some tens of seconds

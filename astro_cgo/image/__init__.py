@@ -1,1 +1,1 @@
-"""The multi-band image: validation, missing data, sky, noise, PSF width and filtering."""
+"""Bands and observations, the checks on what a caller passes in, and plain operations on pixels."""

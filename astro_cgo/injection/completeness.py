@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from tqdm import tqdm
 
+from ..calibration.plate import Plate
 from ..detectors.arguments import number_within, whole_number
 from ..detectors.base import Detector
-from ..detectors.cgo import CGODetector
+from ..detectors.cgo.detector import CGODetector
 from ..errors import InputError
-from ..hierarchy.segments import Segments
 from ..image.band import Observation
-from ..image.observation import observe
-from ..image.plate import Plate
+from ..registration import observe
+from ..segmentation.segments import Segments
 from ..simulate.sources import LARGEST_STAMP, Source, overlap, render
 from .instrument import Instrument
 

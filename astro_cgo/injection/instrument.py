@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..calibration.plate import Plate
 from ..errors import InputError
 from ..image.filters import smooth_at
-from ..image.plate import Plate
 from ..simulate.psf import ImagePSF
 from ..simulate.survey import Survey
 from .psf import stack_stars

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from ..calibration.plate import Plate
 from ..hierarchy.branches import find_peaks
 from ..image.filters import smooth, smooth_at, white_noise_gain
-from ..image.observation import observe
-from ..image.plate import Plate
 from ..image.robust import level_and_scatter, thin
+from ..registration import observe
 from ..simulate.psf import ImagePSF
 
 REACH, FARTHEST = 16, 80  # of the stack: in FWHMs, and at most in pixels

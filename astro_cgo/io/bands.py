@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..astrometry.grid import Grid
 from ..image.band import Band, union
-from ..image.registration import Grid
 from . import headers, quality
 from .roles import Bundle, Role
 

@@ -11,8 +11,8 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 from astropy.wcs import WCS
 
+from ..astrometry.grid import Grid, celestial, pixel_area
 from ..errors import InputError
-from ..image.registration import Grid, celestial, pixel_area
 
 ZERO_POINTS = ("MAGZERO", "MAGZP", "PHOTZP", "ABMAGZP", "ZPAB", "ZEROPT", "ZP")
 SPELLINGS = {

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._threads import Threads
+from ..astrometry.grid import Grid
 from ..errors import InputError
 from ..image.band import Observation
-from ..image.observation import observe
-from ..image.registration import Grid
+from ..registration import observe
 from .bands import make_bands
 from .request import Paths, Request
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ..astrometry.grid import Grid
 from ..errors import InputError
 from ..image.limits import check_size
-from ..image.registration import Grid
 from . import headers
 from .files import Plane, list_planes, open_fits, split_selector
 from .roles import Bundle, Role, band_names, role_of, sort_out

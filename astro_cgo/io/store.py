@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from .. import __version__
 from ..catalog.measurements import Measurements
 from ..errors import InputError
-from ..hierarchy.segments import Segments
 from ..image.limits import check_size
+from ..segmentation.segments import Segments
 from . import catalogs
 from .files import open_fits, reporting_damage
 from .headers import provenance, read_wcs, wcs_hdus

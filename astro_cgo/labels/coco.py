@@ -14,7 +14,7 @@ from ..errors import AstroCGOError, InputError, needing
 from ..image.limits import check_size
 from ..io.headers import read_wcs, wcs_hdus
 from ..io.request import Request
-from ..io.tables import read_text
+from ..tables.reader import read_text
 from .model import CHECKED, KINDS, UNCLASSIFIED, Item, Labels
 from .shapes import Ellipse, Polygon, Shape
 

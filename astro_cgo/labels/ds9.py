@@ -12,9 +12,9 @@ import astropy.units as u
 import numpy as np
 import regions
 
+from ..astrometry.grid import Grid
 from ..errors import InputError
-from ..image.registration import Grid
-from ..io.tables import read_text
+from ..tables.reader import read_text
 from .model import CHECKED, KINDS, ORIGINS, UNCLASSIFIED, Item, Labels, numbered
 from .shapes import Ellipse, Polygon, Shape
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..astrometry.grid import Grid
 from ..errors import InputError
-from ..image.registration import Grid
 from ..io.files import split_selector
 from ..io.staging import check_writable, replacing
 from ..result import Result

@@ -4,9 +4,9 @@ import hashlib
 
 import numpy as np
 
+from ..astrometry.grid import Grid, aligned
 from ..errors import InputError
 from ..image.band import Observation
-from ..image.registration import Grid, aligned
 from .model import Labels
 
 

@@ -9,10 +9,10 @@ from astropy.table import Table
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from ..detectors.networks.layout import CLASSES
 from ..errors import InputError
 from ..image.limits import check_size
 from ..io.request import Request
-from ..networks.layout import CLASSES
 from ..result import Result
 from .shapes import Ellipse, Polygon, Shape, shape_from_json
 

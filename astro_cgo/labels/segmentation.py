@@ -9,9 +9,9 @@ from astropy.io import fits
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from ..astrometry.grid import Grid
 from ..errors import InputError
 from ..image.limits import check_size
-from ..image.registration import Grid
 from ..io.files import list_planes, open_fits, reporting_damage, split_selector
 from ..io.headers import read_wcs, wcs_hdus
 from .coco import FORMAT

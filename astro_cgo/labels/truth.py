@@ -6,10 +6,11 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from ..astrometry.grid import Grid, on_image
 from ..errors import InputError
-from ..image.positions import on_image, pixel_positions
-from ..image.registration import Grid
-from ..io.tables import holds_image, read_table
+from ..io.tables import holds_image
+from ..tables.positions import pixel_positions
+from ..tables.reader import read_table
 from .files import format_of, read_labels
 from .matching import check_grid
 

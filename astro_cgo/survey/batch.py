@@ -15,7 +15,7 @@ from ..io.reader import read_request
 from ..io.request import Request
 from ..io.staging import check_writable, staged
 from ..io.store import SEGMENTATION, stored_run
-from ..io.tables import read_rows, read_text
+from ..tables.reader import read_rows, read_text
 from .cluster import compute
 from .mosaic import fingerprint, single_threaded
 from .sources import stamp

@@ -16,8 +16,8 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from .. import __version__
+from ..calibration.psf import complete
 from ..errors import InputError
-from ..image.psf import complete
 from ..io import catalogs, store
 from ..io.request import Request
 from ..io.staging import check_writable, staged, writing_to

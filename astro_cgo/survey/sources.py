@@ -11,15 +11,15 @@ import dask.array
 import numpy as np
 from dask.base import tokenize
 
+from ..astrometry.alignment import shifted
+from ..astrometry.grid import Grid, aligned, celestial, finest
 from ..errors import InputError
-from ..image.alignment import shifted
 from ..image.band import Band, Observation
-from ..image.observation import observe
-from ..image.registration import Grid, aligned, celestial, finest
 from ..io.bands import make_bands
 from ..io.headers import read_wcs
 from ..io.request import Request
 from ..io.roles import Bundle
+from ..registration import observe
 from .boxes import Box
 
 PAD = 40  # pixels read around a section that is to be resampled

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._threads import SERIAL
-from ..hierarchy.channels import DEFAULT_ALPHA, make_channels
+from ..calibration.calibrate import calibrate
+from ..filtering.channels import DEFAULT_ALPHA, make_channels
 from ..image.band import Observation, Section
-from ..image.calibration import calibrate
 from ..image.filters import shrink
 from ..io.staging import staged
 from ..io.store import segments_table

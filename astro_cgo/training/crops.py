@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..image.positions import on_image
+from ..astrometry.grid import on_image
 from ..injection.instrument import Instrument
 from ..simulate.field import Sky, render_sky
 from ..simulate.survey import random_survey

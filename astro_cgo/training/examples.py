@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._threads import SERIAL
-from ..hierarchy.channels import DEFAULT_ALPHA, make_channels
-from ..image.calibration import calibrate
-from ..image.observation import observe
-from ..networks.inputs import Inputs, make_inputs
-from ..networks.proposals import Tree
+from ..calibration.calibrate import calibrate
+from ..detectors.networks.inputs import Inputs, make_inputs
+from ..detectors.networks.proposals import Tree
+from ..filtering.channels import DEFAULT_ALPHA, make_channels
+from ..registration import observe
 from ..simulate.exposure import expose
 from ..simulate.field import Sky, render_sky
 from ..simulate.outlines import SIDE

@@ -13,9 +13,9 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from .. import __version__
+from ..detectors.networks.layout import FORMAT
+from ..detectors.networks.model import METADATA, OUTPUTS, example_feed, parse_record, read_model
 from ..errors import InputError
-from ..networks.layout import FORMAT
-from ..networks.model import METADATA, OUTPUTS, example_feed, parse_record, read_model
 from .modules import Network
 
 OPSET = 17

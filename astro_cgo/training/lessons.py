@@ -6,14 +6,14 @@ from typing import Any
 from scipy.spatial import KDTree
 
 from .._threads import Threads
-from ..detectors.cgo import CGODetector
-from ..hierarchy.channels import filter_bands
-from ..image.link import Link
-from ..image.observation import observe
-from ..image.plate import Plate
+from ..astrometry.link import Link
+from ..calibration.plate import Plate
+from ..detectors.cgo.detector import CGODetector
+from ..filtering.channels import filter_bands
 from ..injection.instrument import Instrument
 from ..labels import Labels
 from ..labels.matching import check_image
+from ..registration import observe
 from .examples import LEAST_SNR
 from .material import Material, from_injection, from_labels
 from .outlining import outline_labels

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ..networks.layout import CLASSES, MASK, SHARPNESS, WINDOW, encode, head_inputs
-from ..networks.proposals import Proposals, from_centres
+from ..detectors.networks.layout import CLASSES, WINDOW, encode, head_inputs
+from ..detectors.networks.proposals import Proposals, from_centres
+from ..segmentation.soft_masks import MASK, SHARPNESS
 from ..simulate.outlines import REACH
 from .examples import Example, Truth
 from .modules import Network

@@ -9,11 +9,11 @@ from astropy.table import Table
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from ..astrometry.grid import on_image
+from ..calibration.plate import Plate
 from ..detectors.base import Detector
 from ..errors import InputError
 from ..evaluate import Score, evaluate
-from ..image.plate import Plate
-from ..image.positions import on_image
 from ..injection.instrument import Instrument
 from ..simulate.field import gaps
 from .crops import Cropper, InjectedScene, LabelledScene, Window, draw_sky, outshining

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..networks.layout import ATTRIBUTES, CLASSES, CONDITIONS, FEATURES, MASK, POINTS, RADII, WINDOW
+from ..detectors.networks.layout import ATTRIBUTES, CLASSES, CONDITIONS, FEATURES, POINTS, RADII, WINDOW
+from ..segmentation.soft_masks import MASK
 from ..simulate.outlines import FLOOR
 
 WIDTHS = (16, 32, 48, 64, 64)  # of the pyramid's levels

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ..hierarchy.channels import Channels
+from ..detectors.networks.layout import CLASSES
+from ..filtering.channels import Channels
 from ..labels import Ellipse, Item, Labels
 from ..labels.shapes import Shape
-from ..networks.layout import CLASSES
 from ..simulate.field import ISOPHOTE, PEAK_SHARE
 from ..simulate.outlines import FLOOR, REACH, SIDE, SMALLEST
 from .examples import Truth

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ..detectors.cgo import CGODetector
-from ..detectors.network import HybridDetector
+from ..astrometry.grid import on_image
+from ..astrometry.link import Link
+from ..calibration.plate import Plate
+from ..detectors.cgo.detector import CGODetector
+from ..detectors.networks.detector import HybridDetector
 from ..errors import InputError
-from ..hierarchy.channels import Channels
-from ..image.link import Link
-from ..image.plate import Plate
-from ..image.positions import on_image
+from ..filtering.channels import Channels
 from ..labels import Ellipse, Labels
 from ..labels.model import numbered
 from ..simulate.field import gaps

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
+from ..detectors.networks.model import SHIPPED, SIMULATED, digest, is_tuned, read_model
 from ..errors import DeviceError
 from ..io.staging import check_writable, staged
-from ..networks.model import SHIPPED, SIMULATED, digest, is_tuned, read_model
 from .examples import SimulatedScene
 from .export import from_onnx, to_onnx
 from .modules import Network

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ..networks.layout import RADII, STRIDES, anchors, encode, level_sizes
+from ..detectors.networks.layout import RADII, STRIDES, anchors, encode, level_sizes
 from .examples import Example, Truth
 
 LIMITS = (0, 4.5, 9.0, 20.0, np.inf)  # the half-light radii that each level of the centre map is for...

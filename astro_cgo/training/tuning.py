@@ -12,7 +12,7 @@ import numpy as np
 
 from .._threads import Threads
 from ..detectors.arguments import number_within
-from ..detectors.network import HybridDetector, RCNNDetector
+from ..detectors.networks.detector import HybridDetector, RCNNDetector
 from ..errors import InputError
 from ..evaluate import Score
 from ..io.staging import check_writable

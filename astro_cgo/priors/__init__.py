@@ -1,0 +1,1 @@
+"""Segmentation guided by what is known of the sources from elsewhere."""

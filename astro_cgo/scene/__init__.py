@@ -1,0 +1,1 @@
+"""Sources as models of their light: fitting them, and subtracting them."""

@@ -1,0 +1,1 @@
+"""Users' own tables: how they are read, and the positions in them."""
