@@ -6,13 +6,15 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
+from ._signature import SIGNATURE
+
 
 def _save(figure: Figure, path: Path) -> None:
     (ax,) = figure.axes
     ax.grid(alpha=0.3)
     for text in (*ax.legend(loc="lower left").get_texts(), ax.xaxis.label):
         text.set_parse_math(False)
-    figure.savefig(path, dpi=130)
+    figure.savefig(path, dpi=130, metadata={"Software": SIGNATURE})
 
 
 def save_precision_recall(curves: dict[str, Table], path: Path) -> None:

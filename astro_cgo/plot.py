@@ -9,8 +9,9 @@ from matplotlib import colormaps
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
+from ._signature import SIGNATURE
 from .catalog.measurements import Measurements
 from .image.filters import shrink
 from .image.robust import level_and_scatter, quantile, thin
@@ -45,7 +46,7 @@ def hue_shares(count: int) -> NDArray:
 
 
 def _shown_bands(measurements: Measurements) -> list[NDArray]:
-    bands = [one.band for one in measurements.bands if one.calibration is not None]
+    bands = [band for band in measurements.bands if not band.blank]
     return [bands[index].data for index in blue_to_red([band.name for band in bands])] or [measurements.detection]
 
 
@@ -162,4 +163,6 @@ def _save(rgb: NDArray, scale: float, shape: tuple[int, ...], wcs: Any, title: s
     shown = (0, len(rgb) - shape[0] / scale, shape[1] / scale, len(rgb))
     size = max(right - left, 1), max(top - bottom, 1)
     page.paste(Image.fromarray(rgb[::-1]).resize(size, Image.Resampling.NEAREST, shown), (left, page.height - top))
-    page.save(path, format="png", compress_level=1)
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Software", SIGNATURE)
+    page.save(path, format="png", compress_level=1, pnginfo=text)

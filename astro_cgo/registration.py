@@ -9,7 +9,8 @@ import numpy as np
 
 from .astrometry.alignment import checked_grid
 from .astrometry.grid import Grid, aligned, convert, finest, pixel_area
-from .calibration.calibrate import Calibration, calibrate
+from .calibration.calibrate import calibrate
+from .calibration.image import CalibratedBand
 from .errors import InputError
 from .image.band import Band, Observation
 from .image.inputs import gather_bands
@@ -23,8 +24,10 @@ def observe(data: Any, *, grid: Grid | None = None, partial: bool = False, **giv
 
     A ``partial`` grid is a section of a mosaic, which a band may miss.
     """
-    notes = data.notes if isinstance(data, Observation) else ()
-    return register(gather_bands(data, **given), grid, notes, partial=partial)
+    bands = gather_bands(data, **given)
+    if not isinstance(data, Observation):
+        return register(bands, grid, partial=partial)
+    return replace(register(bands, grid, data.notes, partial=partial), files=data.files)
 
 
 def register(
@@ -48,11 +51,11 @@ def register(
     if apart:
         check_size("the common grid", len(bands), int(np.prod(grid.shape)), 50 * int(np.prod(grid.shape)))
         if reference is None and (anchors := [band for index, band in enumerate(bands) if index not in apart]):
-            reference = np.zeros((0, 2)) if (found := _calibrate(anchors[0])) is None else found.peaks
+            reference = _calibrate(anchors[0]).peaks
     for index in apart:
         band, found, target = bands[index], _calibrate(bands[index]), grid
         note = f"{band.name}: registered onto the common grid of {grid.shape[1]} x {grid.shape[0]} pixels"
-        if found is not None and len(found.peaks):
+        if len(found.peaks):
             if reference is None:
                 reference = convert(found.peaks, band.wcs, grid.wcs)
             target, remark = checked_grid(grid._replace(sources=reference), grids[index]._replace(sources=found.peaks))
@@ -62,22 +65,21 @@ def register(
     return Observation(tuple(replace(band, wcs=grid.wcs) for band in result), grid.wcs, tuple(notes))
 
 
-def _calibrate(band: Band) -> Calibration | None:
-    calibrated = calibrate(Observation((band,)))
-    return None if calibrated is None else calibrated.bands[0]
+def _calibrate(band: Band) -> CalibratedBand:
+    return calibrate(Observation((band,))).bands[0]
 
 
-def _resample(band: Band, found: Calibration | None, grid: Grid, partial: bool) -> Band:
+def _resample(band: Band, found: CalibratedBand, grid: Grid, partial: bool) -> Band:
     """Resample a band. Its noise and PSF were measured before, as interpolation leaves a ripple in the noise."""
     from reproject import reproject_adaptive, reproject_interp
 
     shape = band.data.shape
     ratio = pixel_area(grid) / pixel_area(Grid(shape, band.wcs))
     planes, fwhm = {"data": np.full(shape, np.nan)}, None
-    if found is not None:
+    if not found.blank:
         fwhm = found.fwhm / ratio**0.5 if len(found.stars) else None
         planes["data"] = band.data if found.missing is None else np.where(found.missing, np.nan, band.data)
-        planes["error"] = found.noise_image(shape, np.dtype(float)) if band.error is None else band.error
+        planes["error"] = found.noise(float) if band.error is None else band.error
     planes |= {name: getattr(band, name) for name in ("background", "saturated") if getattr(band, name) is not None}
 
     stack = np.array([np.ones(shape), *planes.values()], float)

@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from ._threads import Threads
 from .astrometry.grid import Grid
 from .calibration.calibrate import calibrate
-from .catalog.bands import Prepared, prepare_bands
+from .calibration.image import CalibratedBand, CalibratedImage
 from .catalog.measurements import Measurements
 from .errors import InputError
-from .image.band import Observation
 from .interop import segmentation_image
 from .io import store
 from .priors.deblending import split_segments
@@ -43,7 +42,14 @@ class Result:
         What was taken as what, and what was corrected.
     """
 
-    def __init__(self, measurements: Measurements, settings: dict[str, Any], notes: list[str]) -> None:
+    def __init__(
+        self,
+        measurements: Measurements,
+        settings: dict[str, Any],
+        notes: list[str],
+        image: CalibratedImage | None = None,
+    ) -> None:
+        self._image = image
         self._measurements = measurements
         self.wcs, self.bands = measurements.wcs, measurements.names
         self.settings, self.notes = settings, notes
@@ -69,7 +75,7 @@ class Result:
     @property
     def catalogs(self) -> "dict[str, SourceCatalog | None]":
         """The catalogue of each band whose pixels are at hand, with the apertures of `catalog`."""
-        names = [prepared.band.name for prepared in self._measurements.bands]
+        names = [band.name for band in self._measurements.bands]
         return dict(zip(names, self._measurements.catalogs, strict=True))
 
     @property
@@ -82,12 +88,12 @@ class Result:
     @cached_property
     def sky(self) -> NDArray | None:
         """The sky of each band at hand, in its unit: (y, x) for one band, else (band, y, x)."""
-        return self._stack(Prepared.sky)
+        return self._stack(CalibratedBand.sky)
 
     @cached_property
     def noise(self) -> NDArray | None:
         """The standard deviation of the sky's pixels, shaped like `sky`."""
-        return self._stack(Prepared.noise)
+        return self._stack(CalibratedBand.noise)
 
     @property
     def fwhm(self) -> dict[str, float]:
@@ -115,19 +121,22 @@ class Result:
 
     def deblend(self, prior: Any) -> "Result":
         """Return a result whose segments are divided by a prior, as `deblend_with_prior` divides them."""
-        old, bands = self._measurements.segments, tuple(one.band for one in self._own_bands())
+        old = self._measurements.segments
+        self._own_bands()
+        assert self._image is not None
+        connectivity = self.settings["connectivity"]
         with Threads(self._measurements.n_threads) as threads:
-            added = split_segments(Observation(bands, self.wcs), old.labels.copy(), len(self), prior, threads)
+            added = split_segments(self._image, old.labels.copy(), len(self), prior, connectivity, threads)
         return self._with(old.extended(added), prior=True)
 
-    def _own_bands(self) -> list[Prepared]:
+    def _own_bands(self) -> list[CalibratedBand]:
         if len(self._measurements.bands) < len(self.bands):
             raise InputError("changing the segments needs the bands' pixels, which a saved result does not hold")
         return self._measurements.bands
 
     def _with(self, segments: Segments, **settings: Any) -> "Result":
         changed = replace(self._measurements, segments=segments, bands=self._own_bands(), earlier=None, band_facts={})
-        return Result(changed, self.settings | settings, self.notes)
+        return Result(changed, self.settings | settings, self.notes, self._image)
 
     def _stack(self, image_of: Any) -> NDArray | None:
         images = np.array([image_of(band) for band in self._measurements.bands])
@@ -186,9 +195,13 @@ class Result:
         if repeated := set(observation.names) & set(self.bands):
             raise InputError(f"the result already has a band named {min(repeated)!r}: give another name (--bands)")
         with Threads(old.n_threads) as threads:
-            image = calibrate(observation, None, threads)
-            added, notes = prepare_bands(observation, [] if image is None else image.bands, threads)
-        return Result(replace(old, bands=old.bands + added, earlier=old.table), self.settings, self.notes + notes)
+            image = calibrate(observation, None, threads).with_photometry(threads)
+        return Result(
+            replace(old, bands=[*old.bands, *image.bands], earlier=old.table),
+            self.settings,
+            [*self.notes, *image.notes],
+            self._image,
+        )
 
     def write(
         self,

@@ -10,7 +10,7 @@ from astropy.table import Table, vstack
 from scipy import ndimage
 
 from astro_cgo import read
-from astro_cgo.calibration.plate import Plate
+from astro_cgo.calibration.calibrate import calibrate
 from astro_cgo.evaluate import evaluate
 from astro_cgo.injection.instrument import Instrument
 from astro_cgo.simulate import SURVEYS, simulate_field
@@ -57,16 +57,16 @@ def sort_errors(detector, fields):
 
 def injected(detector, name):
     """Return a real image with sources put in. Its own, as the detector finds them, are true but are not targets."""
-    plate = Plate.make(read(inputs.real_files(name)))
-    survey = replace(Instrument.measure(plate).survey, stars=60, galaxies=240, diffuse=3, giants=0)
-    sky, own = render_sky(survey, plate.grid.shape, np.random.default_rng(SEED)), detector.detect(plate.cube)
-    py, px = np.divmod(own.segments.seed, plate.grid.shape[1])
+    calibrated = calibrate(read(inputs.real_files(name))).require_data()
+    survey = replace(Instrument.measure(calibrated).survey, stars=60, galaxies=240, diffuse=3, giants=0)
+    sky, own = render_sky(survey, calibrated.shape, np.random.default_rng(SEED)), detector.detect(calibrated.cube)
+    py, px = np.divmod(own.segments.seed, calibrated.shape[1])
     real = Table(
         {"px": px, "py": py, "snr": own.segments.significance, "radius": 1.2 * own.to_table()["semimajor_axis"]}
     )
     real["label"], real["target"], real["visible"] = len(sky.truth) + 1 + np.arange(len(own)), False, True
     segments = np.where(sky.segments | (own.segments.labels == 0), sky.segments, own.segments.labels + len(sky.truth))
-    return plate.cube + sky.light, segments, vstack([sky.truth, real])
+    return calibrated.cube + sky.light, segments, vstack([sky.truth, real])
 
 
 def show(columns):

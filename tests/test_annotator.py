@@ -20,7 +20,7 @@ from astro_cgo.annotate import Pane, Store
 from astro_cgo.annotate.panes import STEPS, TILE, ZERO
 from astro_cgo.annotate.store import Change, Conflict
 from astro_cgo.astrometry.link import Link
-from astro_cgo.calibration.plate import Plate
+from astro_cgo.calibration.calibrate import calibrate
 from astro_cgo.errors import OutputError
 from astro_cgo.labels import Ellipse, Item, Labels, Polygon, read_labels
 
@@ -128,7 +128,7 @@ def test_a_file_that_is_not_these_labels_is_left_alone(command, files, save, blo
 
 @pytest.mark.parametrize("level", [-1, 0, 1])
 def test_the_reference_is_shown_on_the_images_grid(files, level):
-    image, deep = (Plate.make(read(path)) for path in files)
+    image, deep = (calibrate(read(path)).require_data() for path in files)
     for pane in (Pane("", image), Pane("", deep, Link.make(image.grid, deep.grid))):
         codes = np.frombuffer(pane.tile(0, level, 0, 0), "<u2").reshape(TILE, TILE)
         for x, y, *_ in STARS[:3]:

@@ -8,7 +8,7 @@ from scipy import ndimage, optimize
 from astro_cgo._kernels import channels, grids, noise, pixels, sky
 from astro_cgo.calibration import psf
 from astro_cgo.calibration.blocks import COVERAGE, CURVATURE, MEAN, NOISE, SKY, VARIANCE, empty_grids
-from astro_cgo.calibration.noise import Sample
+from astro_cgo.calibration.noise import SkySample
 from astro_cgo.filtering import significance
 from astro_cgo.image import filters
 from astro_cgo.image.robust import level_and_scatter, quantile
@@ -123,7 +123,7 @@ def test_the_sky_and_the_noise_are_recovered_beside_sources(blobs, curved):
     noise.find_faint(band, empty, faint)
     noise.noise_pattern(band, faint, 1e-7)
     assert_allclose(np.percentile(np.delete(band[NOISE] / sigma[::8, ::8], np.s_[34:40], 1), (2, 98)), 1, atol=0.1)
-    sample = Sample.spread(empty, image.shape)
+    sample = SkySample.spread(empty, image.shape)
     assert_array_equal(sample.blocks, sample.pixels // 480 // 8 * 60 + sample.pixels % 480 // 8)
     assert (empty.take(sample.blocks).all(), len(set(sample.pixels)) > 15000) == (True, True)
     assert noise.measure_texture(image, band, *sample, 0.5) == pytest.approx((1, 0, 0), abs=0.04)

@@ -103,8 +103,8 @@ def test_regions_as_ds9_saves_them(tmp_path, make_wcs):
     circle, box, ellipse = read_labels(path, grid).items.values()
     assert (circle, box.shape.bounds) == (Item(Ellipse(10, 20, 3, 3), "star"), (28, 27, 32, 33))
     assert (*ellipse.shape.centre, ellipse.shape.a, ellipse.shape.b) == pytest.approx((100, 100, 10, 5), abs=0.02)
-    write_labels(LABELS, path, overwrite=True)
-    assert regions.Regions.read(path)[0].center.xy == (30.25, 20.5)
+    write_labels(LABELS, tmp_path / "ours.reg")
+    assert regions.Regions.read(tmp_path / "ours.reg")[0].center.xy == (30.25, 20.5)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,6 @@ from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
 
 from astro_cgo import CGODetector, Result, read
-from astro_cgo.detectors import tiling
 from astro_cgo.errors import InputError, OutputError
 from astro_cgo.simulate import Survey, simulate_field
 
@@ -23,7 +22,7 @@ pytest.importorskip("distributed")
 import dask.array
 
 from astro_cgo.survey import cluster, detect_batch, detect_mosaic, windows
-from astro_cgo.survey.batch import read_manifest
+from astro_cgo.survey.manifest import read_manifest
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 QUICK = {"tile": 512, "preview": False}
@@ -119,25 +118,25 @@ def test_workers_register_and_weigh_their_sections(cube, save, make_wcs, tmp_pat
     assert matched(CGODetector().detect(read(paths)), tiled)[1].mean() > 0.93
 
 
-def test_dask_arrays_and_zarr(cube, clean, monkeypatch, tmp_path):
+def test_dask_arrays_and_zarr(cube, clean, tmp_path):
     lazy = dask.array.from_array(cube, (1, 300, 400))
     assert_array_equal(CGODetector()(lazy).data, CGODetector()(cube).data)
     lazy.to_zarr(tmp_path / "cube.zarr")
     detect_mosaic(CGODetector(), tmp_path / "cube.zarr", tmp_path / "out", **QUICK)
     assert_array_equal(Result.read(tmp_path / "out").segmentation.data, Result.read(clean).segmentation.data)
-    monkeypatch.setattr(tiling, "WHOLE", 1000)
-    result = CGODetector().detect(lazy, mask=np.indices(cube.shape[1:])[0] < 100, bands=["g", "r"])
+    mask = np.indices(cube.shape[1:])[0] < 100
+    detect_mosaic(CGODetector(), lazy, tmp_path / "masked", mask=mask, bands=["g", "r"], **QUICK)
+    result = Result.read(tmp_path / "masked")
     assert "tiles" in result.notes[-1]
     assert result.to_table()["y_centroid"].min() > 99
 
 
-def test_a_client_does_the_same_on_loopback_only(cube, files, clean, monkeypatch, tmp_path):
-    monkeypatch.setattr(tiling, "WHOLE", 1000)
+def test_a_client_does_the_same_on_loopback_only(cube, files, clean, tmp_path):
     with cluster(2):
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         sockets = [one.laddr.ip for process in processes for one in process.net_connections() if one.status == "LISTEN"]
         detect_mosaic(CGODetector(), files, tmp_path, **QUICK)
-        assert "tiles" in CGODetector().detect(cube).notes[-1]
+        assert CGODetector().detect(cube).sky.shape == cube.shape  # an array in memory is searched whole
     assert set(sockets) == {"127.0.0.1"}
     assert_same_result(tmp_path, clean)
 

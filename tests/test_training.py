@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 pytest.importorskip("onnxruntime")
+
+import torch
 
 from astro_cgo import RCNNDetector
 from astro_cgo.detectors.networks.layout import ATTRIBUTES, head_inputs

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..astrometry.link import Link
-from ..calibration.plate import Plate
+from ..calibration.image import CalibratedImage
 from ..image.filters import expand, shrink
 from ..plot import blue_to_red, hue_shares
 
@@ -18,13 +18,13 @@ ZERO, STEPS = 8192, 3072  # a pixel of v sigmas is sent as ZERO + STEPS * asinh(
 class Pane:
     """One side of the page. A tile of level n has 2 ** n of the image's pixels along each of its own."""
 
-    def __init__(self, title: str, plate: Plate, link: Link | None = None) -> None:
+    def __init__(self, title: str, calibrated: CalibratedImage, link: Link | None = None) -> None:
         self._title, self._link = title, link
         self._scale = 1.0 if link is None else link.scale
-        self._pyramid = [plate.cube]
+        self._pyramid = [calibrated.cube]
         while max(self._pyramid[-1].shape[1:]) > TILE // 2:
             self._pyramid.append(np.array([_halve(plane) for plane in self._pyramid[-1]]))
-        names, count = [band.name or "image" for band in plate.bands], len(plate.bands)
+        names, count = [band.name or "image" for band in calibrated.usable], len(calibrated.usable)
         self._views = [(name, row[None]) for name, row in zip(names, np.eye(count, dtype=np.float32), strict=True)]
         if count > 1:
             hues = np.empty((3, count), np.float32)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from ..errors import InputError, OutputError
-from ..io.staging import check_writable, writing_to
+from ..io.overwriting import check_writable
+from ..io.staging import writing_to
 from ..labels import Item, Labels, write_labels
 
 FIELDS = ("shape", "kind", "note")  # that tabs may change independently

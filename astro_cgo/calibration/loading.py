@@ -17,10 +17,11 @@ LEAST_NOISE = 1e-7  # as a share of the brightest block
 MODEL_NOISE = 1e-3  # the same, for an image that has no noise
 
 
-class Loaded(NamedTuple):
-    """The working copy is (data - offset) / scale, less the stripes and any given sky, with NaN where ``missing``.
+class Scaling(NamedTuple):
+    """How a band's working copy was made. It is (data - offset) / scale, less the stripes and any given sky.
 
-    Everything else is in its units. ``error`` times ``error_unit`` is the given error, if any.
+    The copy has NaN where ``missing``, and everything else is in its units.
+    ``error`` times ``error_unit`` is the given error, if any.
     """
 
     offset: float
@@ -34,7 +35,7 @@ class Loaded(NamedTuple):
     clipped: bool  # whether several pixels may share the highest value
 
 
-def load(band: Band, pixels: NDArray, grids: NDArray) -> Loaded | None:
+def load(band: Band, pixels: NDArray, grids: NDArray) -> Scaling | None:
     """Fill a band's working copy and its grids. Return None if it is blank: with no data, or with one value only."""
     if band.data.size == 0:
         return None
@@ -73,7 +74,7 @@ def load(band: Band, pixels: NDArray, grids: NDArray) -> Loaded | None:
     if stripes:
         kernels.measure_blocks(pixels, grids)
     clipped |= missing is not None or band.background is not None
-    return Loaded(offset, scale, missing, error, error_unit, stripes, float(least), noisy, clipped)
+    return Scaling(offset, scale, missing, error, error_unit, stripes, float(least), noisy, clipped)
 
 
 def _as_floats(plane: NDArray, spare: NDArray) -> NDArray:

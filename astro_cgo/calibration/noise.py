@@ -10,7 +10,7 @@ from .._kernels import pixels as kernels
 from ..image.filters import fit_surface
 from ..image.robust import quantile, thin
 from .blocks import COVERAGE, MEAN, NOISE, SKY, VARIANCE
-from .loading import Loaded
+from .loading import Scaling
 
 CORRELATED = 0.06  # a lower correlation of neighbours may be chance, or faint sources
 SHOT_LIGHT = 1.5  # in sigmas: fainter light adds next to nothing to a given error
@@ -18,27 +18,27 @@ SAMPLES, SAMPLE_STEP = 16384, 64  # the noise is measured on this many pixels of
 DISAGREE = 2.0  # a given error is rescaled if it is off by this factor
 
 
-class Sample(NamedTuple):
+class SkySample(NamedTuple):
     """The flat indices of some pixels of empty sky, and of their blocks."""
 
     pixels: NDArray
     blocks: NDArray
 
     @classmethod
-    def spread(cls, empty: NDArray, shape: tuple[int, ...]) -> "Sample":
+    def spread(cls, empty: NDArray, shape: tuple[int, ...]) -> "SkySample":
         size = shape[0] * shape[1]
         indices = np.empty((2, max(SAMPLES, size // SAMPLE_STEP)), np.intp)
         count = noise.sample_sky(empty, shape[0], shape[1], indices)
         return cls(indices[0, :count], indices[1, :count])
 
-    def outside(self, missing: NDArray | None) -> "Sample":
+    def outside(self, missing: NDArray | None) -> "SkySample":
         if missing is None:
             return self
         good = ~missing.take(self.pixels)
-        return Sample(self.pixels[good], self.blocks[good])
+        return SkySample(self.pixels[good], self.blocks[good])
 
 
-class Texture(NamedTuple):
+class NoiseStats(NamedTuple):
     """The pixels' standard deviation, the correlation of neighbours, and the skewness of photon counts."""
 
     scatter: float
@@ -46,13 +46,13 @@ class Texture(NamedTuple):
     skewness: float
 
     @property
-    def boost(self) -> float:
+    def correlated_noise_factor(self) -> float:
         """How much the correlation raises the noise of a sum over many pixels, if it has a Gaussian shape."""
         correlation = min(self.correlation, 0.998)
         return float((correlation ** np.arange(-60, 61) ** 2).sum()) if correlation > CORRELATED else 1.0
 
 
-def measure_noise(band: Loaded, pixels: NDArray, grids: NDArray, empty: NDArray, sample: Sample) -> Texture:
+def measure_noise(band: Scaling, pixels: NDArray, grids: NDArray, empty: NDArray, sample: SkySample) -> NoiseStats:
     """Put the pattern of the noise in the grids, and return the texture of the sky's pixels in units of it."""
     faint, least = np.empty_like(empty), 0.9
     noise.find_faint(grids, empty, faint)
@@ -61,7 +61,7 @@ def measure_noise(band: Loaded, pixels: NDArray, grids: NDArray, empty: NDArray,
     else:
         grids[NOISE] = _given_pattern(band.error, grids, faint > 0, band.least_noise)
         least *= _roughness(grids) if band.noisy else 1
-    return Texture(*noise.measure_texture(pixels, grids, *sample, least))
+    return NoiseStats(*noise.measure_texture(pixels, grids, *sample, least))
 
 
 def _given_pattern(error: NDArray, grids: NDArray, faint: NDArray, least: float) -> NDArray:
@@ -81,10 +81,10 @@ def _roughness(grids: NDArray) -> float:
     return max(quantile(ratios, 0.4) ** 0.5, 1e-3) if ratios.size else 1.0
 
 
-def error_scale(band: Loaded, grids: NDArray, texture: Texture, relative: bool) -> float:
+def error_scale(band: Scaling, grids: NDArray, texture: NoiseStats, relative: bool) -> float:
     """Return what a given error must be multiplied by to describe the noise."""
     if band.error is None or not band.noisy:
         return 1.0
-    too_large = texture.scatter * texture.boost * DISAGREE < band.error_unit
+    too_large = texture.scatter * texture.correlated_noise_factor * DISAGREE < band.error_unit
     too_small = _roughness(grids) > DISAGREE * band.error_unit
     return texture.scatter / band.error_unit if relative or too_large or too_small else 1.0

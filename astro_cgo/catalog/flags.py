@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from .._kernels import moments
 from ..calibration.blocks import BLOCK
+from ..calibration.image import CalibratedBand
 from ..image.filters import FWHM_PER_SIGMA
-from .bands import Prepared
 
 SHARPNESS = 0.5  # a hot pixel's neighbours have less than this share of the light that the PSF would give them
 TRAIL_LENGTH, TRAIL_WIDTH = 6.0, 1.6  # a trail's least elongation, and greatest width in sigmas of the PSF
@@ -40,27 +40,27 @@ def touching(labels: NDArray, count: int, mask: NDArray | None) -> NDArray:
     return marked
 
 
-def band_flags(prepared: Prepared, labels: NDArray, count: int) -> NDArray:
+def band_flags(band: CalibratedBand, labels: NDArray, count: int) -> NDArray:
     """Return the flags that one band raises."""
     flags = np.zeros(count, np.int16)
-    for flag, mask in ((Flag.SATURATED, prepared.band.saturated), (Flag.MASKED, prepared.band.mask)):
+    for flag, mask in ((Flag.SATURATED, band.saturated), (Flag.MASKED, band.missing)):
         if mask is not None:
             flags[touching(labels, count, mask)] |= int(flag)
     return flags
 
 
-def find_hot(bands: list[Prepared], seeds: NDArray) -> NDArray:
+def find_hot(bands: list[CalibratedBand], seeds: NDArray) -> NDArray:
     """Return which sources are, in the band where their peak stands out most, sharper than the PSF allows."""
     highest, hot = np.zeros(len(seeds)), np.zeros(len(seeds), bool)
-    for prepared in bands:
-        if prepared.calibration is None:
+    for band in bands:
+        if band.blank:
             continue
-        data, sources, offsets = prepared.band.data, np.arange(len(seeds)), np.arange(-3, 4)
+        data, sources, offsets = band.data, np.arange(len(seeds)), np.arange(-3, 4)
         y, x = np.divmod(seeds, data.shape[1])
         rows, columns = y[:, None, None] + offsets[:, None], x[:, None, None] + offsets
         patch = data[rows.clip(0, len(data) - 1), columns.clip(0, data.shape[1] - 1)].astype(float)
         patch[(rows < 0) | (rows >= len(data)) | (columns < 0) | (columns >= data.shape[1])] = np.nan
-        patch /= prepared.calibration.noise[y // BLOCK, x // BLOCK, None, None]
+        patch /= band.block_noise[y // BLOCK, x // BLOCK, None, None]
         row, column = np.divmod(np.nan_to_num(patch[:, 1:-1, 1:-1], nan=-np.inf).reshape(-1, 25).argmax(1), 5)
         peak, left, right, below, above = (
             patch[sources, row + 1 + dy, column + 1 + dx] for dy, dx in ((0, 0), (0, -1), (0, 1), (-1, 0), (1, 0))
@@ -68,7 +68,7 @@ def find_hot(bands: list[Prepared], seeds: NDArray) -> NDArray:
         beside = np.fmin(
             *(0.5 * (np.where(a == a, a, b) + np.where(b == b, b, a)) for a, b in ((left, right), (below, above)))
         )
-        expected = np.exp(-0.5 * (FWHM_PER_SIGMA / prepared.fwhm) ** 2)
+        expected = np.exp(-0.5 * (FWHM_PER_SIGMA / band.fwhm) ** 2)
         sharp = (peak > 5) & (beside + 1 < SHARPNESS * expected * peak)
         hot, highest = np.where(peak > highest, sharp, hot), np.fmax(highest, peak)
     return hot

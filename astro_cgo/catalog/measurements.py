@@ -9,10 +9,10 @@ from astropy.table import Column, Table
 from numpy.typing import NDArray
 
 from .._threads import Threads
+from ..calibration.image import CalibratedBand
 from ..image.filters import FWHM_PER_SIGMA
 from ..interop import segmentation_image, source_catalog
 from ..segmentation.segments import Segments
-from .bands import Prepared
 from .flags import band_flags
 from .photometry import FLUXES, flux_columns, measure_fluxes
 from .psf_model import MATCHED_WIDTH
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 APERTURE_RADIUS = 1.5  # by default, in FWHMs of the widest PSF
 
 
-def choose_apertures(bands: list[Prepared], radius: float | None) -> dict[str, float]:
+def choose_apertures(bands: list[CalibratedBand], radius: float | None) -> dict[str, float]:
     """Return the radius of the circular apertures and the sigma of the PSF-matched ones, in pixels."""
-    fwhm = max([band.fwhm for band in bands if band.calibration is not None or band.band.fwhm] or [bands[0].fwhm])
+    fwhm = max([band.fwhm for band in bands if not band.blank or band.given.fwhm] or [bands[0].fwhm])
     return {
         "aperture_radius": radius or round(APERTURE_RADIUS * fwhm, 1),
         "matched_sigma": round(MATCHED_WIDTH * fwhm / FWHM_PER_SIGMA, 2),
@@ -44,7 +44,7 @@ class Measurements:
 
     segments: Segments
     detection: NDArray
-    bands: list[Prepared]
+    bands: list[CalibratedBand]
     wcs: Any
     apertures: dict[str, float]
     combined: bool  # whether the detection image is a sum of bands, in units of its noise
@@ -53,9 +53,9 @@ class Measurements:
     band_facts: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._new = [index for index, prepared in enumerate(self.bands) if prepared.band.name not in self.band_facts]
+        self._new = [index for index, band in enumerate(self.bands) if band.name not in self.band_facts]
         self.band_facts = self.band_facts | {
-            one.band.name: {"fwhm": one.fwhm, "zero_point": one.band.zero_point} for one in self.bands
+            one.name: {"fwhm": one.fwhm, "zero_point": one.given.zero_point} for one in self.bands
         }
         self.names = list(self.band_facts)
 
@@ -72,15 +72,15 @@ class Measurements:
         with Threads(self.n_threads, self.detection.size) as threads:
             return shape_image(self.detection, self.segments, threads)
 
-    def _band_catalog(self, prepared: Prepared, light: NDArray | None, **options: Any) -> "SourceCatalog":
-        images = {"data": prepared.band.data, "error": prepared.error(), "convolved_data": light}
-        return source_catalog(self._image, prepared.band.unit, images, **options)
+    def _band_catalog(self, band: CalibratedBand, light: NDArray | None, **options: Any) -> "SourceCatalog":
+        images = {"data": band.data, "error": band.flux_error(), "convolved_data": light}
+        return source_catalog(self._image, band.given.unit, images, **options)
 
     @cached_property
     def catalog(self) -> "SourceCatalog | None":
         if not len(self.segments.seed):
             return None
-        if self.bands and self.bands[0].band.data is self.detection:
+        if self.bands and self.bands[0].data is self.detection:
             return self._band_catalog(self.bands[0], self._light, wcs=self.wcs)
         noise = np.ones_like(self.detection) if self.combined else None
         images = {"data": self.detection, "error": noise, "convolved_data": self._light}
@@ -90,9 +90,9 @@ class Measurements:
     def catalogs(self) -> "list[SourceCatalog | None]":
         return [
             self.catalog
-            if self.catalog is None or prepared.band.data is self.detection
-            else self._band_catalog(prepared, None, detection_catalog=self.catalog)
-            for prepared in self.bands
+            if self.catalog is None or band.data is self.detection
+            else self._band_catalog(band, None, detection_catalog=self.catalog)
+            for band in self.bands
         ]
 
     @cached_property
@@ -101,13 +101,13 @@ class Measurements:
             return self.earlier
         labels, count = self.segments.labels, len(self.segments.seed)
 
-        def measure(prepared: Prepared) -> tuple[list[Column], NDArray]:
-            if not count or prepared.calibration is None:
+        def measure(band: CalibratedBand) -> tuple[list[Column], NDArray]:
+            if not count or band.blank:
                 fluxes = {name: (np.full(count, np.nan), np.full(count, np.nan)) for name in FLUXES}
             else:
-                fluxes = measure_fluxes(prepared, prepared.error(), table, labels, self.apertures)
-            flags = band_flags(prepared, labels, count) * (prepared.calibration is not None)
-            return flux_columns(prepared, fluxes, self.suffixes[prepared.band.name]), flags
+                fluxes = measure_fluxes(band, band.flux_error(), table, labels, self.apertures)
+            flags = band_flags(band, labels, count) * (not band.blank)
+            return flux_columns(band, fluxes, self.suffixes[band.name]), flags
 
         with tolerating_bad_sources(), Threads(self.n_threads, labels.size) as threads:
             if self.earlier is None:
@@ -119,9 +119,9 @@ class Measurements:
         table["flags"] |= np.bitwise_or.reduce(flags)
         return Table([*table.itercols(), *(column for band in columns for column in band)], copy=False)
 
-    def sextractor(self, prepared: Prepared, *, vignettes: bool) -> Table:
+    def sextractor(self, band: CalibratedBand, *, vignettes: bool) -> Table:
         """Return one band's table in SExtractor's form."""
         with tolerating_bad_sources():
-            catalog = self._band_catalog(prepared, self._light) if len(self.segments.seed) else None
-            suffix = self.suffixes[prepared.band.name]
-            return sextractor_table(self.table, suffix, prepared, self.segments.labels, catalog, vignettes=vignettes)
+            catalog = self._band_catalog(band, self._light) if len(self.segments.seed) else None
+            suffix = self.suffixes[band.name]
+            return sextractor_table(self.table, suffix, band, self.segments.labels, catalog, vignettes=vignettes)

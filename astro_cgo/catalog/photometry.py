@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .._kernels import apertures as kernels
 from .._kernels import moments
-from .bands import Prepared
+from ..calibration.image import CalibratedBand
 from .psf_model import MATCHED_REACH, PSFModel, weighted_sums
 from .shapes import KRON_FACTOR
 
@@ -15,14 +15,14 @@ FLUXES = ("segment_flux", "kron_flux", "total_flux", "aperture_flux", "matched_f
 
 
 def measure_fluxes(
-    prepared: Prepared, error: NDArray, sources: Table, labels: NDArray, apertures: dict[str, float]
+    band: CalibratedBand, error: NDArray, sources: Table, labels: NDArray, apertures: dict[str, float]
 ) -> dict[str, tuple[NDArray, NDArray]]:
     """Return each of FLUXES with its error. ``sources`` is the table of positions and shapes."""
     x, y, major, minor, angle, kron_radius = (
         np.asarray(sources[name], float)
         for name in ("x_centroid", "y_centroid", "semimajor_axis", "semiminor_axis", "orientation", "kron_radius")
     )
-    data, sums = prepared.band.data, np.zeros((len(x), 3))
+    data, sums = band.data, np.zeros((len(x), 3))
     moments.segment_sums(data, error, labels, sums)
     segment = np.where(sums[:, 2] > 0, sums[:, 0], np.nan), np.sqrt(sums[:, 1])
 
@@ -35,7 +35,7 @@ def measure_fluxes(
     cos, sin, circle = np.cos(np.radians(angle)), np.sin(np.radians(angle)), apertures["aperture_radius"] ** 2
     kron = add_up(long * cos**2 + short * sin**2, (long - short) * cos * sin, long * sin**2 + short * cos**2)
 
-    psf, sigma = PSFModel.fit(prepared, labels), apertures["matched_sigma"]
+    psf, sigma = PSFModel.fit(band, labels), apertures["matched_sigma"]
     share = psf.enclosed(KRON_FACTOR * kron_radius * np.sqrt(major * minor)).clip(0.5)
     total, total_error = (np.where(np.isfinite(kron[0]), kron[i] / share, segment[i]) for i in (0, 1))
     matched = np.full((3, len(x)), np.nan)
@@ -52,13 +52,12 @@ def magnitudes(flux: NDArray, error: NDArray, zero_point: float) -> tuple[NDArra
     return zero_point - 2.5 * np.log10(flux), 2.5 / np.log(10) * error / flux
 
 
-def flux_columns(prepared: Prepared, fluxes: dict[str, tuple[NDArray, NDArray]], suffix: str) -> list[Column]:
+def flux_columns(band: CalibratedBand, fluxes: dict[str, tuple[NDArray, NDArray]], suffix: str) -> list[Column]:
     """Return a band's columns of the joined table."""
-    band = prepared.band
-    pairs = [(name, pair, band.unit) for name, pair in fluxes.items()]
-    if band.zero_point is not None:
+    pairs = [(name, pair, band.given.unit) for name, pair in fluxes.items()]
+    if band.given.zero_point is not None:
         for kind in ("total", "matched"):
-            pairs.append((f"{kind}_mag", magnitudes(*fluxes[f"{kind}_flux"], band.zero_point), u.mag))
+            pairs.append((f"{kind}_mag", magnitudes(*fluxes[f"{kind}_flux"], band.given.zero_point), u.mag))
     return [
         Column(column, f"{name}{part}{suffix}", unit=unit)
         for name, pair, unit in pairs

@@ -8,10 +8,9 @@ from scipy import optimize, special
 
 from .._kernels import apertures
 from .._kernels.stars import FITTED_FWHM
-from ..calibration.calibrate import Calibration
+from ..calibration.image import CalibratedBand
 from ..image.filters import FWHM_PER_SIGMA
 from ..image.robust import quantile
-from .bands import Prepared
 
 WIDTHS = np.array([0.8, 1.1, 1.5, 2.2, 3.2, 4.6])  # of the Gaussians, in sigmas of the PSF's core
 MOST_STARS, LEAST_STARS = 40, 2
@@ -32,9 +31,9 @@ class PSFModel:
     shares: NDArray
 
     @classmethod
-    def fit(cls, prepared: Prepared, labels: NDArray) -> "PSFModel":
+    def fit(cls, band: CalibratedBand, labels: NDArray) -> "PSFModel":
         """Fit the band's brightest clean stars, leaving out the pixels of their neighbours."""
-        star, squares, values, errors, fwhm = _star_pixels(prepared, labels)
+        star, squares, values, errors, fwhm = _star_pixels(band, labels)
         sigmas = WIDTHS * fwhm / FWHM_PER_SIGMA
         # A Moffat profile counts as one more star. It holds the wings where the real ones are too faint to.
         radii = np.linspace(0, REACH * fwhm, 64)
@@ -71,12 +70,10 @@ class PSFModel:
         return special.j0(radii[:, None] * k) @ (spectrum * k) * (k[1] - k[0]) * sigma**2
 
 
-def _narrowest(found: Calibration | None) -> NDArray:
+def _narrowest(found: CalibratedBand) -> NDArray:
     """Return the x, y, S/N and FWHM of the round sources that are about as narrow as any, allowing for their noise."""
-    if found is None:
-        return np.zeros((0, 4))
-    x, y, sigma, ellipticity, snr, compact = found.fits.T
-    snr = snr / found.texture.boost
+    x, y, sigma, ellipticity, snr, compact = found.star_fits.T
+    snr = snr / found.noise_stats.correlated_noise_factor
     rows = np.flatnonzero((compact > 0) & (snr > LEAST_SNR) & (ellipticity < 0.2))
     bound = quantile(sigma[rows] * (1 + WIDTH_NOISE / snr[rows]), max(0.04, 1.01 / max(len(rows), 1)))
     return np.column_stack([x, y, snr, FITTED_FWHM * sigma])[
@@ -84,10 +81,10 @@ def _narrowest(found: Calibration | None) -> NDArray:
     ]
 
 
-def _star_pixels(prepared: Prepared, labels: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray, float]:
+def _star_pixels(band: CalibratedBand, labels: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray, float]:
     """Return the star, squared radius, value and error of each pixel of stars scaled to one height; and their FWHM."""
-    band, reach = prepared.band, int(REACH * prepared.fwhm) + 1
-    stars = _narrowest(prepared.calibration)
+    reach = int(REACH * band.fwhm) + 1
+    stars = _narrowest(band)
     stars = stars[((stars[:, :2] >= reach) & (stars[:, :2] < np.array(labels.shape[::-1]) - reach - 1)).all(1)]
     x, y, snr, widths = stars[np.argsort(-stars[:, 2])[:MOST_STARS]].T[:, :, None, None]
     offsets = np.arange(-reach, reach + 1)
@@ -96,15 +93,15 @@ def _star_pixels(prepared: Prepared, labels: NDArray) -> tuple[NDArray, NDArray,
     good = np.isfinite(values) & ((owner == 0) | (owner == owner[:, reach, reach, None, None]))
     if band.saturated is not None:
         good &= ~band.saturated[rows, columns]
-    core = np.exp(-0.5 * squares * (FWHM_PER_SIGMA / prepared.fwhm) ** 2)
+    core = np.exp(-0.5 * squares * (FWHM_PER_SIGMA / band.fwhm) ** 2)
     height, power = ((np.where(good, plane, 0) * core).sum((1, 2), keepdims=True) for plane in (values, core))
-    clean = (good | (squares > prepared.fwhm**2)).all((1, 2), keepdims=True) & (height > 0)
+    clean = (good | (squares > band.fwhm**2)).all((1, 2), keepdims=True) & (height > 0)
     clean &= _sharpest(np.where(good, values, 0), core, snr, clean)
     good &= clean & (squares < reach**2) & (np.count_nonzero(clean) >= LEAST_STARS)
     values = values * power / np.where(clean, height, 1)
     # No star counts for more than an S/N of 300, as real PSFs vary, and are not round.
     errors = np.hypot(np.sqrt(power) / np.minimum(snr, 300), 0.03 * core)
-    fwhm = float(np.median(widths[clean][:BRIGHTEST])) if good.any() else prepared.fwhm
+    fwhm = float(np.median(widths[clean][:BRIGHTEST])) if good.any() else band.fwhm
     return np.nonzero(good)[0], squares[good], values[good], errors[good], fwhm
 
 

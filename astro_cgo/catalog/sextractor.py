@@ -7,8 +7,8 @@ from astropy.table import Column, Table
 from numpy.typing import NDArray
 
 from ..astrometry.grid import sky_positions
+from ..calibration.image import CalibratedBand
 from ..image.filters import FWHM_PER_SIGMA
-from .bands import Prepared
 from .flags import Flag, band_flags
 from .photometry import magnitudes
 from .psf_model import STEPS, weighted_sums
@@ -21,7 +21,7 @@ DOUBLE = ("XWIN_IMAGE", "YWIN_IMAGE", "ALPHA_J2000", "DELTA_J2000")
 
 
 def sextractor_table(
-    table: Table, suffix: str, prepared: Prepared, labels: NDArray, catalog: Any, *, vignettes: bool
+    table: Table, suffix: str, band: CalibratedBand, labels: NDArray, catalog: Any, *, vignettes: bool
 ) -> Table:
     """Convert the joined table's columns that end in ``suffix``, and add what SCAMP and PSFEx need.
 
@@ -37,7 +37,7 @@ def sextractor_table(
 
     own = {name: np.asarray(column) for name, column in table.items()}
     out["NUMBER"].description = "Label in the segmentation"
-    x, y, radius, snr = _windowed(own["x_centroid"], own["y_centroid"], prepared, catalog)
+    x, y, radius, snr = _windowed(own["x_centroid"], own["y_centroid"], band, catalog)
     for axis, place in (("x", x), ("y", y)):
         add(f"{axis.upper()}_IMAGE", own[f"{axis}_centroid"] + 1, "pix", f"Centroid along {axis}")
         add(f"{axis.upper()}WIN_IMAGE", place + 1, "pix", f"Windowed centroid along {axis}")
@@ -47,8 +47,8 @@ def sextractor_table(
     add("ERRAWIN_IMAGE", scatter, "pix", "Error of the windowed centroid, major axis")
     add("ERRBWIN_IMAGE", scatter, "pix", "Error of the windowed centroid, minor axis")
     add("ERRTHETAWIN_IMAGE", np.zeros(len(x)), "deg", "Angle of its error ellipse, which is round")
-    if prepared.band.wcs is not None:
-        sky = sky_positions(prepared.band.wcs, own["x_centroid"], own["y_centroid"]) if len(x) else np.zeros((2, 0))
+    if band.given.wcs is not None:
+        sky = sky_positions(band.given.wcs, own["x_centroid"], own["y_centroid"]) if len(x) else np.zeros((2, 0))
         add("ALPHA_J2000", sky[0], "deg", "Right ascension of the centroid (ICRS)")
         add("DELTA_J2000", sky[1], "deg", "Declination of the centroid (ICRS)")
     add("A_IMAGE", own["semimajor_axis"], "pix", "RMS along the major axis")
@@ -58,7 +58,7 @@ def sextractor_table(
     add("ELLIPTICITY", own["ellipticity"], None, "1 - B_IMAGE / A_IMAGE")
     for name, kind in (("ISO", "segment"), ("AUTO", "kron"), ("APER", "aperture")):
         flux, error = own[f"{kind}_flux{suffix}"], own[f"{kind}_flux_err{suffix}"]
-        magnitude, magnitude_error = magnitudes(flux, error, prepared.band.zero_point or 0.0)
+        magnitude, magnitude_error = magnitudes(flux, error, band.given.zero_point or 0.0)
         add(f"FLUX_{name}", flux, "count", f"The {kind} flux")
         add(f"FLUXERR_{name}", error, "count", f"Error of the {kind} flux")
         add(f"MAG_{name}", magnitude, "mag", f"The {kind} magnitude", NO_MAGNITUDE)
@@ -68,27 +68,27 @@ def sextractor_table(
     add("FWHM_IMAGE", 2 * radius, "pix", "FWHM of a Gaussian of that half-light radius")
     add("ISOAREA_IMAGE", own["area"], "pix2", "Area of the segment")
     add("SNR_WIN", snr, None, "S/N under the Gaussian window")
-    add("FLAGS", _flags(own, prepared, labels), None, "Extraction flags")
+    add("FLAGS", _flags(own, band, labels), None, "Extraction flags")
     if vignettes:
-        add("VIGNET", _vignettes(own["x_centroid"], own["y_centroid"], prepared, labels), "count", "Pixels")
+        add("VIGNET", _vignettes(own["x_centroid"], own["y_centroid"], band, labels), "count", "Pixels")
     return out
 
 
-def _windowed(x: NDArray, y: NDArray, prepared: Prepared, catalog: Any) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+def _windowed(x: NDArray, y: NDArray, band: CalibratedBand, catalog: Any) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """Return the windowed centroid, the half-light radius and the S/N, all measured in the band itself."""
     if catalog is None:
         return x, y, x, x
     measured = catalog.x_centroid_win, catalog.y_centroid_win, catalog.flux_radius(0.5)
-    (wx, wy, radius), error = (np.array(column, float, ndmin=1) for column in measured), prepared.error()
+    (wx, wy, radius), error = (np.array(column, float, ndmin=1) for column in measured), band.flux_error()
     found = np.isfinite(wx + wy)
-    x, y, radius = np.where(found, wx, x), np.where(found, wy, y), np.where(radius > 0, radius, prepared.fwhm / 2)
+    x, y, radius = np.where(found, wx, x), np.where(found, wy, y), np.where(radius > 0, radius, band.fwhm / 2)
     window = np.exp(-0.5 * WINDOW_REACH**2 * np.linspace(0, 1, STEPS))
-    flux, noise, _ = weighted_sums(prepared.band.data, error, x, y, WINDOW_REACH * 2 * radius / FWHM_PER_SIGMA, window)
+    flux, noise, _ = weighted_sums(band.data, error, x, y, WINDOW_REACH * 2 * radius / FWHM_PER_SIGMA, window)
     return x, y, radius, flux / noise
 
 
-def _flags(own: dict[str, NDArray], prepared: Prepared, labels: NDArray) -> NDArray:
-    flags = own["flags"] & (Flag.BLENDED | Flag.EDGE) | band_flags(prepared, labels, len(own["flags"]))
+def _flags(own: dict[str, NDArray], band: CalibratedBand, labels: NDArray) -> NDArray:
+    flags = own["flags"] & (Flag.BLENDED | Flag.EDGE) | band_flags(band, labels, len(own["flags"]))
     major, minor = (KRON_FACTOR * own["kron_radius"] * own[name] for name in ("semimajor_axis", "semiminor_axis"))
     cos, sin = np.cos(np.radians(own["orientation"])), np.sin(np.radians(own["orientation"]))
     cut = np.zeros(len(flags), bool)
@@ -116,15 +116,15 @@ def _flags(own: dict[str, NDArray], prepared: Prepared, labels: NDArray) -> NDAr
     return np.sum([bit * raised for bit, raised in bits.items()], axis=0).astype(np.int16)
 
 
-def _vignettes(x: NDArray, y: NDArray, prepared: Prepared, labels: NDArray) -> NDArray:
-    reach = int(np.clip(4 * prepared.fwhm, 17, 50))
+def _vignettes(x: NDArray, y: NDArray, band: CalibratedBand, labels: NDArray) -> NDArray:
+    reach = int(np.clip(4 * band.fwhm, 17, 50))
     offsets = np.arange(-reach, reach + 1)
     rows, columns = (
         np.rint(y).astype(int)[:, None, None] + offsets[:, None],
         np.rint(x).astype(int)[:, None, None] + offsets,
     )
     inside = rows.clip(0, len(labels) - 1), columns.clip(0, labels.shape[1] - 1)
-    pixels, owner = prepared.band.data[inside], labels[inside]
+    pixels, owner = band.data[inside], labels[inside]
     usable = (rows == inside[0]) & (columns == inside[1]) & np.isfinite(pixels)
     usable &= (owner == 0) | (owner == np.arange(1, len(x) + 1)[:, None, None])
     return np.where(usable, pixels, UNUSABLE)

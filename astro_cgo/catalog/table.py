@@ -12,8 +12,8 @@ import numpy as np
 from astropy.table import Column, Table
 
 from ..astrometry.grid import sky_positions
+from ..calibration.image import CalibratedBand
 from ..segmentation.segments import Segments
-from .bands import Prepared
 from .flags import Flag, find_hot, find_streaks, touching
 from .shapes import Shapes
 
@@ -42,7 +42,7 @@ def suffixes(names: Sequence[str]) -> list[str]:
     return result
 
 
-def describe_sources(segments: Segments, shapes: Shapes, bands: list[Prepared], wcs: Any) -> Table:
+def describe_sources(segments: Segments, shapes: Shapes, bands: list[CalibratedBand], wcs: Any) -> Table:
     """Return the columns that all bands share."""
     (x, y), (major, minor), count = shapes.ellipses.T[:2], shapes.axes, len(segments.seed)
     rows: list[tuple[str, Any, Any]] = [("label", np.arange(1, count + 1, dtype=np.int32), None)]

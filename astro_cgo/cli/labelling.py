@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._threads import Threads
 from ..astrometry.link import Link
-from ..calibration.plate import Plate
+from ..calibration.calibrate import calibrate
 from ..errors import InputError, OutputError
 from ..image.band import Observation
 from ..io.files import split_selector
@@ -30,11 +30,11 @@ def annotate(options: Namespace) -> None:
         request = make_request(options, options.grid)
         observation = read_request(request, options.threads)
         with Threads(options.threads) as threads:
-            plate, notes = Plate.make(observation, threads=threads), list(observation.notes)
-            panes = [annotate.Pane(_title(options.files), plate)]
+            calibrated, notes = calibrate(observation, threads=threads).require_data(), list(observation.notes)
+            panes = [annotate.Pane(_title(options.files), calibrated)]
             if options.reference:
-                deeper = Plate.make(read(options.reference, n_threads=options.threads), threads=threads)
-                link = Link.make(plate.grid, deeper.grid)
+                deeper = calibrate(read(options.reference, n_threads=options.threads), threads=threads).require_data()
+                link = Link.make(calibrated.grid, deeper.grid)
                 panes.append(annotate.Pane(_title(options.reference), deeper, link))
                 notes.append(link.note)
         labels = _reopen(path, observation, options) if path.exists() else _begin(observation, options)
@@ -42,7 +42,9 @@ def annotate(options: Namespace) -> None:
         if not options.quiet:
             print(*notes, f"{len(labels.sources)} sources in {path}. Ctrl+C stops.", sep="\n", file=sys.stderr)
         try:
-            annotate.serve(store, panes, float(plate.fwhm.mean()), port=options.port, browser=not options.no_browser)
+            annotate.serve(
+                store, panes, float(calibrated.fwhm.mean()), port=options.port, browser=not options.no_browser
+            )
         except KeyboardInterrupt:
             say(options, [f"{len(store.labels.sources)} sources are saved in {path}"])
 

@@ -7,14 +7,15 @@ from typing import Any
 
 import astro_cgo
 
-from ..errors import InputError, OutputError
+from ..errors import InputError
 from ..io.files import split_selector
+from ..io.overwriting import check_writable
 from ..io.request import Request
-from ..io.staging import check_writable
 from .parser import DETECTORS
 
 PLANES = ("error", "variance", "weight", "mask")
 INPUTS = ("files", "grid", "prior", "reference", "data", "inject", "psf", "truth", "image", "source", *PLANES)
+INPUTS += ("background", "manifest", "model", "result", "start")
 
 
 def given(**values: Any) -> dict[str, Any]:
@@ -50,14 +51,20 @@ def read_psf(specs: list[str] | None) -> Any:
     return images
 
 
-def check_outputs(options: Namespace, directory: Path, names: Iterable[str], overwrite: bool) -> None:
-    """Fail before the work is done, and never let an output take an input's place."""
-    names = list(names)
-    check_writable(directory, names, overwrite)
-    outputs = {(directory / name).resolve() for name in names}
+def input_files(options: Namespace) -> list[Path]:
+    """Return every file that a command's options name. A folder, such as a saved result, stands for its files."""
+    files: list[Path] = []
     waiting = [getattr(options, name, None) for name in INPUTS]
     while waiting:
-        if isinstance(spec := waiting.pop(), list):
+        spec = waiting.pop()
+        if isinstance(spec, list):
             waiting += spec
-        elif spec and split_selector(spec)[0].resolve() in outputs:
-            raise OutputError(f"{spec} is an input, and an output would replace it: choose another with -o")
+        elif isinstance(spec, str):
+            path = split_selector(spec)[0]
+            files += path.iterdir() if path.is_dir() else [path]
+    return files
+
+
+def check_outputs(options: Namespace, directory: Path, names: Iterable[str], overwrite: bool) -> None:
+    """Fail before the work is done, if some outputs could not be written after it."""
+    check_writable(directory, names, overwrite, input_files(options))

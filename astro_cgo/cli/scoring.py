@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from .. import charts, injection
 from .. import evaluate as scoring
+from .._signature import SIGNATURE
 from ..astrometry.grid import Grid
-from ..calibration.plate import Plate
+from ..calibration.calibrate import calibrate
+from ..calibration.image import CalibratedImage
 from ..io.reader import read, read_request
 from ..io.staging import staged
 from ..labels.matching import check_grid
@@ -27,9 +29,9 @@ FIGURES = ("f1", "precision", "recall", "iou", "found", "missed")
 def evaluate(options: Namespace) -> None:
     folder, rows, curves = Path(options.output), [], {}
     check_outputs(options, folder, (SCORES, CURVES, CHART), options.overwrite)
-    plate = options.image and Plate.make(read(options.image))
+    calibrated = options.image and calibrate(read(options.image)).require_data()
     for spec in dict.fromkeys(options.files):
-        labels, grid, ranks, ranked_by = _read_found(spec, plate)
+        labels, grid, ranks, ranked_by = _read_found(spec, calibrated)
         segments, truth, within = read_truth(options.truth, grid, spec)
         score = scoring.evaluate(labels, segments, truth, within=within)
         curves[spec] = scoring.precision_recall(score, ranks)
@@ -38,13 +40,18 @@ def evaluate(options: Namespace) -> None:
         rows.append({"name": spec, **figures, "false": len(score.false), "ranked_by": ranked_by})
         say(options, [f"{spec}: {score}; {score.missed} missed and {len(score.false)} false; ranked by {ranked_by}"])
     with staged(folder) as scratch:
-        Table(rows).write(scratch / SCORES)
-        vstack(list(curves.values())).write(scratch / CURVES)
+        _write_table(Table(rows), scratch / SCORES)
+        _write_table(vstack(list(curves.values())), scratch / CURVES)
         charts.save_precision_recall(curves, scratch / CHART)
     say(options, [f"wrote {', '.join(str(folder / name) for name in (SCORES, CURVES, CHART))}"])
 
 
-def _read_found(spec: str, plate: Plate | None) -> tuple[NDArray, Grid, NDArray, str]:
+def _write_table(table: Table, path: Path) -> None:
+    table.meta["creator"] = SIGNATURE
+    table.write(path)
+
+
+def _read_found(spec: str, calibrated: CalibratedImage | None) -> tuple[NDArray, Grid, NDArray, str]:
     """Return labels from 1 on, their grid, how sure each is, and what says so."""
     if Path(spec).is_dir():
         result = Result.read(spec)
@@ -54,11 +61,11 @@ def _read_found(spec: str, plate: Plate | None) -> tuple[NDArray, Grid, NDArray,
     image, grid = read_label_image(spec)
     labels = compact(image, spec)[1]
     area = np.bincount(labels.ravel())[1:]
-    if plate is None:
+    if calibrated is None:
         return labels, grid, area, "area"
-    check_grid(grid, plate.grid, spec, "the image")
-    flux = np.bincount(labels.ravel(), plate.coadd().ravel())[1:]
-    return labels, grid._replace(wcs=grid.wcs or plate.grid.wcs), flux / np.sqrt(area), "S/N"
+    check_grid(grid, calibrated.grid, spec, "the image")
+    flux = np.bincount(labels.ravel(), calibrated.coadd().ravel())[1:]
+    return labels, grid._replace(wcs=grid.wcs or calibrated.grid.wcs), flux / np.sqrt(area), "S/N"
 
 
 def completeness(options: Namespace) -> None:
@@ -69,7 +76,7 @@ def completeness(options: Namespace) -> None:
     observation = read_request(make_request(options, options.grid), options.threads)
     table = injection.completeness(observation, detector, psf=psf, progress=not options.quiet, **settings)
     with staged(folder) as scratch:
-        table.write(scratch / names[0])
+        _write_table(table, scratch / names[0])
         charts.save_completeness(table, scratch / names[1])
     radii, magnitudes = (list(dict.fromkeys(table[name])) for name in ("radius", "magnitude"))
     shares = {(row["radius"], row["magnitude"]): row["completeness"] for row in table}

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._threads import Threads
-from ..catalog.bands import combine_bands, prepare_bands
+from ..calibration.calibrate import calibrate
 from ..catalog.measurements import Measurements, choose_apertures
 from ..filtering.channels import DEFAULT_ALPHA, Channels
+from ..filtering.coadd import detection_image
 from ..image.band import Observation
 from ..image.inputs import numbers_per_band
 from ..interop import segmentation_image, warn_of_nothing
@@ -20,7 +21,6 @@ from ..result import Result
 from ..segmentation.segments import Segments
 from . import arguments
 from .run import DEFAULT_CONTRAST, DEFAULT_PIXELS, Job, label, run
-from .tiling import detect_in_tiles, wants_tiles
 
 if TYPE_CHECKING:
     from photutils.segmentation import SegmentationImage
@@ -203,29 +203,25 @@ class Detector(ABC):
             "bands": bands,
             "zero_point": zero_point,
         }
-        if threshold is None and wants_tiles(data):
-            return detect_in_tiles(self, data, aperture_radius=aperture_radius, **given)
         observation = observe(data, **given)
         job = self._job(observation, threshold, mask)
         with Threads(self.n_threads, observation.bands[0].data.size) as threads:
-            found = run(observation, job, threads)
-            prepared, notes = prepare_bands(observation, found.calibrations, threads)
-            detection = combine_bands(prepared, found.weights, threads)
+            image = calibrate(observation, job.fwhm, threads)
+            found = run(image, job, threads)
+            image = image.with_photometry(threads)
+            detection = detection_image(image, found.weights, threads)
+        prepared = list(image.bands)
         apertures, combined = choose_apertures(prepared, aperture_radius), len(prepared) > 1
         measurements = Measurements(
             found.segments, detection, prepared, observation.wcs, apertures, combined, self.n_threads
         )
-        return Result(measurements, self.settings | {"thresholded": threshold is not None}, notes)
+        return Result(measurements, self.settings | {"thresholded": threshold is not None}, list(image.notes), image)
 
     def _label(self, data: Any, threshold: Any, mask: Any) -> "SegmentationImage | None":
-        if threshold is None and wants_tiles(data):
-            result = detect_in_tiles(self, data, mask=mask)
-            labels, count = result.segments.labels, len(result)
-        else:
-            observation = observe(data, mask=mask)
-            job = self._job(observation, threshold, mask)
-            with Threads(self.n_threads, observation.bands[0].data.size) as threads:
-                labels, count = label(observation, job, threads)
+        observation = observe(data, mask=mask)
+        job = self._job(observation, threshold, mask)
+        with Threads(self.n_threads, observation.bands[0].data.size) as threads:
+            labels, count = label(observation, job, threads)
         if not count:
             advice = "a larger alpha" if threshold is None else "a lower threshold or n_pixels"
             warn_of_nothing(f"No sources were found. Try {advice}.")

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._threads import Threads
-from ..calibration.calibrate import Calibration, calibrate, missing_everywhere
+from ..calibration.calibrate import calibrate
+from ..calibration.image import CalibratedImage
 from ..filtering.channels import Channels, make_channels
 from ..image.band import Observation, union
 from ..segmentation.footprints import divide, find_islands, whole_islands
@@ -37,7 +38,6 @@ class Run:
     """What one call found. ``weights`` is each calibrated band's share of the detection image, block by block."""
 
     segments: Segments
-    calibrations: list[Calibration]
     weights: NDArray
 
 
@@ -45,29 +45,28 @@ def label(observation: Observation, job: Job, threads: Threads) -> tuple[NDArray
     """Return the labels and their number, doing no more than that needs."""
     if job.footprint is not None and (job.contrast == 1 or not job.footprint.any()):
         return find_islands(job.footprint, job.n_pixels[0], job.connectivity, threads)
-    segments = run(observation, job, threads).segments
+    segments = run(calibrate(observation, job.fwhm, threads), job, threads).segments
     return segments.labels, len(segments.seed)
 
 
-def run(observation: Observation, job: Job, threads: Threads) -> Run:
+def run(image: CalibratedImage, job: Job, threads: Threads) -> Run:
     """Find the sources."""
-    image, footprint = calibrate(observation, job.fwhm, threads), job.footprint
-    if image is None:
-        found, light = job.blank(observation.shape), np.zeros(observation.shape, np.float32)
-        bands, weights = [], np.zeros((0, 1, 1), np.float32)
+    footprint = job.footprint
+    if not image.usable:
+        found, light = job.blank(image.shape), np.zeros(image.shape, np.float32)
+        weights = np.zeros((0, 1, 1), np.float32)
     else:
         channels = make_channels(image, job.alpha, threads, smoothed=footprint is not None, coadd=job.coadd)
-        bands, weights = image.bands, channels.weights
-        del image  # and with it any unfiltered bands
+        weights = channels.weights
         found, light = job.segment(channels, job.connectivity, threads), channels.matched
-        if (unknown := union(*(mask for band in bands for mask in (band.missing, band.saturated)))) is not None:
+        if (unknown := union(*(mask for band in image.bands for mask in (band.missing, band.saturated)))) is not None:
             found = join_pieces(found, unknown, channels)
 
     if footprint is not None or job.contrast or max(job.n_pixels) > 1:
         footprint = found.labels > 0 if footprint is None else footprint
         whole = whole_islands(*find_islands(footprint, job.n_pixels[0], job.connectivity, threads), light)
         found = divide(whole, found, light, job.n_pixels[1], job.contrast, job.connectivity, threads)
-    if job.footprint is None and (missing := missing_everywhere(bands)) is not None:
+    if job.footprint is None and (missing := image.missing) is not None:
         found.labels[missing] = 0
         found = found.keep(found.areas() >= min(job.n_pixels), threads)
-    return Run(found, bands, weights)
+    return Run(found, weights)

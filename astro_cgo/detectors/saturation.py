@@ -27,7 +27,7 @@ def join_pieces(found: Segments, unknown: NDArray, channels: Channels) -> Segmen
     )
     height = light.take(found.seed[piece])
     glare = (found.significance[star] > GLARE_SNR) & (height < GLARE_SHARE * found.significance[star])
-    glare &= found.areas()[piece] > np.pi * (2 * channels.grain) ** 2
+    glare &= found.areas()[piece] > np.pi * (2 * channels.filtered_psf_sigma) ** 2
     star, piece, height, glare = (values[fainter & (glare | at_core[piece])] for values in (star, piece, height, glare))
     y, x = np.rint(np.linspace(places[piece], places[star], 26)[1:-1]).astype(int).T
     held, joined = found.labels[y, x] - 1, at_core[piece] & (unknown[y, x].mean(1) > UNKNOWN_SHARE)

@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 
 from .._kernels import channels as kernels
 from .._threads import Threads
-from ..calibration.calibrate import Calibrated, Calibration, calibrate, missing_everywhere
-from ..errors import InputError
-from ..image.band import Observation
+from ..calibration.image import CalibratedBand, CalibratedImage
 from ..image.filters import FWHM_PER_SIGMA, smooth, white_noise_gain
 from .significance import CHI_SHARE, LINEAR_SHARE, chi_level, gaussian_level, with_skew
 
@@ -36,11 +34,11 @@ class Channels:
         For each band and block, its weight in the typical colour; the squares add up to 1.
     colour : ndarray
         That colour, as a unit vector of S/N at the bands' typical depths.
-    level : float
+    snr_threshold : float
         The S/N in ``matched`` at which a peak is significant.
     roughness : float
         The variance of the gradient of the noise in ``matched``.
-    psf, blur : float
+    psf_sigma, filter_sigma : float
         The sigma in pixels of the PSF, and of the filter.
     pixel_noise : float
         The value in ``matched`` of even light of one sigma a pixel, in the combined bands.
@@ -54,17 +52,17 @@ class Channels:
     band_noise: NDArray
     weights: NDArray
     colour: NDArray
-    level: float
+    snr_threshold: float
     roughness: float
-    psf: float
-    blur: float
+    psf_sigma: float
+    filter_sigma: float
     pixel_noise: float
     coadd: NDArray | None
 
     @property
-    def grain(self) -> float:
+    def filtered_psf_sigma(self) -> float:
         """The sigma of a point source in ``matched``."""
-        return float(np.hypot(self.psf, self.blur))
+        return float(np.hypot(self.psf_sigma, self.filter_sigma))
 
     def colours(self, x: NDArray, y: NDArray) -> NDArray:
         """Return each band's S/N at some places, with the bands along a new first axis."""
@@ -73,31 +71,30 @@ class Channels:
         return (self.bands[:, rows, columns].T / self.band_noise).T
 
 
-def _filter_widths(band: Calibration, smoothed: bool) -> tuple[float, float, float]:
+def _filter_widths(band: CalibratedBand, smoothed: bool) -> tuple[float, float, float]:
     """Return the sigmas of a band's PSF and of its filter, and the variance by which its noise was smoothed."""
     # The best filter for a Gaussian source of sigma s, in noise smoothed by c, has sigma**2 = s**2 - 2 c**2.
-    psf, rho = band.fwhm / FWHM_PER_SIGMA, min(max(band.texture.correlation, 1e-3), 0.99)
+    psf, rho = band.fwhm / FWHM_PER_SIGMA, min(max(band.noise_stats.correlation, 1e-3), 0.99)
     smoothing = -0.25 / math.log(rho) * min(rho / 0.4, 1)
     return psf, max((WIDTH * psf) ** 2 - 2 * smoothing, ((0.3 if smoothed else 0.9) * psf) ** 2) ** 0.5, smoothing
 
 
 def make_channels(
-    image: Calibrated, alpha: float, threads: Threads, *, smoothed: bool = False, coadd: bool = False
+    image: CalibratedImage, alpha: float, threads: Threads, *, smoothed: bool = False, coadd: bool = False
 ) -> Channels:
-    """Filter and combine the bands, using up ``image.planes``; ``smoothed`` data need little filtering."""
-    widths, planes, count = [_filter_widths(band, smoothed) for band in image.bands], image.planes, len(image.bands)
-    # Each band is filtered into the plane before its own, unless the unfiltered ones are still needed.
-    bands, matched = (np.empty_like(planes[1:]), np.empty_like(planes[0])) if coadd else (planes[:-1], planes[-1])
+    """Filter and combine the bands; ``smoothed`` data need little filtering."""
+    widths, count = [_filter_widths(band, smoothed) for band in image.usable], len(image.usable)
+    bands, matched = np.empty_like(image.snr), np.empty(image.shape, np.float32)
     noise, skew = np.empty((2, count))
-    for row, (band, (_, blur, _)) in enumerate(zip(image.bands, widths, strict=True)):
-        filtered, white = smooth(planes[row + 1], blur, threads, out=bands[row]), white_noise_gain(blur)
-        noise[row] = max(kernels.sample_scatter(filtered, image.sample.outside(band.missing).pixels), white)
-        skew[row] = 4 / 3 * white * band.texture.skewness
+    for row, (band, (_, blur, _)) in enumerate(zip(image.usable, widths, strict=True)):
+        filtered, white = smooth(band.snr, blur, threads, out=bands[row]), white_noise_gain(blur)
+        noise[row] = max(kernels.sample_scatter(filtered, image.sky_sample.outside(band.missing).pixels), white)
+        skew[row] = 4 / 3 * white * band.noise_stats.skewness
 
-    colour = _typical_colour(bands, noise, image.bright) if image.colour is None else image.colour
+    colour = _typical_colour(bands, noise, image.bright_blocks) if image.colour is None else image.colour
     weights = image.depth * colour.astype(np.float32)[:, None, None]
     weights /= np.maximum(np.sqrt((weights * weights).sum(0)), 1e-9)
-    sample, shares = image.sample.outside(missing_everywhere(image.bands)), colour * colour
+    sample, shares = image.sky_sample.outside(image.missing), colour * colour
     scatter, across, down = kernels.combined_noise(bands, noise, weights, *sample)  # the bands may share noise
     psf, blur = ((shares @ np.array(widths)[:, :2] ** -2) ** -0.5).tolist()
     scatter, smoothing = max(scatter, 1.0), max(width[2] for width in widths)
@@ -112,18 +109,11 @@ def make_channels(
     if coadd:
         total = np.empty_like(matched)
         threads.strips(
-            partial(kernels.combine, planes[1:], noise, weights, 1 / pixel_noise, math.inf, 0, total), total.shape
+            partial(kernels.combine, image.snr, noise, weights, 1 / pixel_noise, math.inf, 0, total), total.shape
         )
     return Channels(
         matched, sample.pixels, bands, noise, weights, colour, level, roughness, psf, blur, pixel_noise, total
     )
-
-
-def filter_bands(observation: Observation, threads: Threads, *, coadd: bool = False) -> tuple[Channels, NDArray | None]:
-    """Return the channels of an image with all defaults, and where no band has data."""
-    if (image := calibrate(observation, None, threads)) is None:
-        raise InputError("data is blank: it has no pixels, or one value only")
-    return make_channels(image, DEFAULT_ALPHA, threads, coadd=coadd), missing_everywhere(image.bands)
 
 
 def _typical_colour(bands: NDArray, noise: NDArray, bright: NDArray) -> NDArray:

@@ -27,7 +27,7 @@ class Sharpness:
 
 def sharpen(channels: Channels, threads: Threads) -> tuple[NDArray, Sharpness]:
     """Return the sharp channel, as an image and as a function."""
-    matched, sample, sigma = channels.matched, channels.sample, max(BLUR * channels.psf, 0.6)
+    matched, sample, sigma = channels.matched, channels.sample, max(BLUR * channels.psf_sigma, 0.6)
     sharp = smooth(matched, sigma, threads)
     scale = 1 / max(level_and_scatter(matched.take(sample) - sharp.take(sample))[1], 0.03)
 

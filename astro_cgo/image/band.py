@@ -1,5 +1,6 @@
 """The bands of an image, with all that is known of them before detection."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,15 @@ class Band:
     wcs : WCS or None
     zero_point : float or None
         The magnitude of a source whose pixels add up to 1.
+    magnitude_system : {'AB', 'Vega'} or None
+        That of the zero point, if it is known.
+    wavelength : float or None
+        In microns.
+    beam_area : float or None
+        The solid angle of a radio map's beam, in steradians.
+    nominal_pixel_area : float or None
+        Set for a distorted, flat-fielded frame, whose pixels record surface brightness: the solid angle,
+        in steradians, of a pixel whose value is its flux.
     gain : float or None
         Electrons per unit of ``data``.
     fwhm, colour : float or None
@@ -50,6 +60,10 @@ class Band:
     fwhm: float | None = None
     colour: float | None = None
     header: Header = field(default_factory=Header)
+    magnitude_system: str | None = None
+    wavelength: float | None = None
+    beam_area: float | None = None
+    nominal_pixel_area: float | None = None
 
     def __repr__(self) -> str:
         return f"<Band {self.name!r} of shape {self.data.shape}>"
@@ -65,11 +79,14 @@ class Observation:
     wcs : WCS or None
     notes : tuple of str
         What was taken as what, and what was resampled.
+    files : tuple of path-like
+        The files that it was read from, which no output of its result may replace.
     """
 
     bands: tuple[Band, ...]
     wcs: Any = field(default=None, repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
+    files: tuple[Any, ...] = field(default=(), repr=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -82,8 +99,28 @@ class Observation:
         return [band.name for band in self.bands]
 
 
-class Section(Observation):
-    """A part of a mosaic, which is not to be cut up again."""
+@dataclass(frozen=True)
+class Chips:
+    """The chips of a camera, as `~astro_cgo.read` returns them for files that hold several.
+
+    Iterating gives each chip's name and its `Observation`. A chip is read only then, so a
+    camera need not fit in memory.
+
+    Attributes
+    ----------
+    names : tuple of str
+    read_chip : callable
+        Takes one of the names, and returns that chip's `Observation`.
+    """
+
+    names: tuple[str, ...]
+    read_chip: Callable[[str], Observation] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[tuple[str, Observation]]:
+        return ((name, self.read_chip(name)) for name in self.names)
 
 
 def union(*masks: NDArray | None) -> NDArray | None:

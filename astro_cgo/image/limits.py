@@ -6,7 +6,8 @@ from ..errors import TooLargeError
 
 MAX_PIXELS = 2**31 - 3  # in one band: the kernels index them with 32 bits
 MAX_BANDS = 100
-BYTES, BYTES_A_BAND = 28, 4  # what detection needs for each pixel, beside its input
+BYTES = 28  # what detection needs for each pixel, beside its input
+BYTES_A_BAND = 8  # and for each pixel of each band: its S/N and its sky-subtracted value
 
 
 def check_size(what: str, bands: int, pixels: int, unread: int = 0) -> None:

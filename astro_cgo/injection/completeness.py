@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from tqdm import tqdm
 
-from ..calibration.plate import Plate
+from ..calibration.calibrate import calibrate
+from ..calibration.image import CalibratedImage
 from ..detectors.arguments import number_within, whole_number
 from ..detectors.base import Detector
 from ..detectors.cgo.detector import CGODetector
@@ -70,20 +71,22 @@ def completeness(
         and its 68% interval from ``low`` to ``high``.
     """
     observation, count, rng = observe(image), whole_number("count", count), np.random.default_rng(abs(seed))
-    plate, detector = Plate.make(observation), detector or CGODetector()
-    instrument, names = Instrument.measure(plate, psf), [one.name for one in plate.bands]
+    calibrated, detector = calibrate(observation).require_data(), detector or CGODetector()
+    instrument, names = Instrument.measure(calibrated, psf), [one.name for one in calibrated.usable]
     if band is not None and band not in names:
         raise InputError(f"band={band!r} is unknown: choose from {', '.join(names)}")
     index = int(instrument.colour.argmax()) if band is None else names.index(band)
     # The magnitude of a source whose flux, in each band's sigmas, is the typical colour.
-    unit = (plate.bands[index].zero_point or 0) - 2.5 * np.log10(plate.noise[index] * instrument.colour[index])
-    trial = _Trial(observation, plate, instrument, detector, detector.detect(observation).segments, rng)
+    unit = (calibrated.usable[index].given.zero_point or 0) - 2.5 * np.log10(
+        calibrated.typical_noise[index] * instrument.colour[index]
+    )
+    trial = _Trial(observation, calibrated, instrument, detector, detector.detect(observation).segments, rng)
     if magnitudes is None:
         faintest = unit - 2.5 * np.log10(FAINTEST / np.linalg.norm(trial.stamp(0, 0, 0)[0]))
         magnitudes = (np.ceil(faintest / STEP) - np.arange(STEPS)[::-1]) * STEP
     magnitudes = [number_within("a magnitude", value, round(unit - 25), round(unit + 25)) for value in magnitudes]
     if radii is None:
-        radii = np.round(np.multiply(RADII, np.median(plate.fwhm)), 1)
+        radii = np.round(np.multiply(RADII, np.median(calibrated.fwhm)), 1)
     radii = [number_within("a radius", radius, 0, LARGEST_STAMP / 4) for radius in radii]
 
     flux, rows = 10 ** (0.4 * (unit - np.array(magnitudes))), []
@@ -95,7 +98,7 @@ def completeness(
     table["completeness"] = table["recovered"] / count
     table["low"], table["high"] = binom_conf_interval(table["recovered"], count)
     notes = [*observation.notes, instrument.note]
-    table.meta = {"band": names[index], "zero_point": plate.bands[index].zero_point, "notes": notes}
+    table.meta = {"band": names[index], "zero_point": calibrated.usable[index].given.zero_point, "notes": notes}
     table.meta["settings"] = detector.settings
     return table
 
@@ -105,7 +108,7 @@ class _Trial:
     """Injects sources into an image, whose own are ``real``."""
 
     observation: Observation
-    plate: Plate
+    calibrated: CalibratedImage
     instrument: Instrument
     detector: Detector
     real: Segments
@@ -119,7 +122,7 @@ class _Trial:
 
     def recover(self, flux: NDArray, radius: float) -> NDArray:
         """Return which sources are found. They are kept apart, so a small image is searched many times."""
-        fwhm, covered, found = float(np.median(self.plate.fwhm)), self.plate.covered, np.zeros(0, bool)
+        fwhm, covered, found = float(np.median(self.calibrated.fwhm)), self.calibrated.covered, np.zeros(0, bool)
         extent = np.array(covered.shape[::-1])
         cells = np.maximum(extent // (SPACING * max(fwhm, radius)), 1).astype(int)
         while (done := len(found)) < len(flux):
@@ -132,13 +135,13 @@ class _Trial:
         return found
 
     def _inject(self, places: NDArray, flux: NDArray, radius: float) -> Observation:
-        light = np.zeros_like(self.plate.cube)
+        light = np.zeros_like(self.calibrated.cube)
         for (x, y), brightness in zip(places, flux, strict=False):
             stamp, x0, y0 = self.stamp(x, y, radius)
             box, inside = overlap(x0, y0, stamp, light.shape[1:])
             light[:, *box] += brightness * stamp[:, *inside]
-        light[np.isnan(self.plate.cube)] = 0  # so that padding stays padding
-        bands = zip(self.plate.bands, light, self.plate.noise, strict=True)
+        light[np.isnan(self.calibrated.cube)] = 0  # so that padding stays padding
+        bands = zip((band.given for band in self.calibrated.usable), light, self.calibrated.typical_noise, strict=True)
         return replace(self.observation, bands=tuple(replace(b, data=b.data + more * n) for b, more, n in bands))
 
     def _judge(self, found: Segments, places: NDArray, near: float) -> NDArray:

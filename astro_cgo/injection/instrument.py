@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..calibration.plate import Plate
+from ..calibration.image import CalibratedImage
 from ..errors import InputError
 from ..image.filters import smooth_at
 from ..simulate.psf import ImagePSF
@@ -25,25 +25,27 @@ class Instrument:
     note: str
 
     @classmethod
-    def measure(cls, plate: Plate, psf: Any = None) -> "Instrument":
+    def measure(cls, calibrated: CalibratedImage, psf: Any = None) -> "Instrument":
         note = "PSF: as given"
         if psf is None:
-            psf = stack_stars(plate)
+            psf = stack_stars(calibrated)
             note = "PSF: a stack of the image's stars" if psf else "PSF: too few stars to stack, so a Moffat profile"
         elif not isinstance(psf, ImagePSF):
             psf = ImagePSF(psf)
-        if psf is not None and len(psf.images) not in (1, len(plate.cube)):
-            raise InputError(f"the PSF has {len(psf.images)} images: give one, or one for each of {len(plate.cube)}")
-        return cls(Survey(fwhm=tuple(plate.fwhm.tolist()), psf=psf), _typical_colour(plate), note)
+        if psf is not None and len(psf.images) not in (1, len(calibrated.cube)):
+            raise InputError(
+                f"the PSF has {len(psf.images)} images: give one, or one for each of {len(calibrated.cube)}"
+            )
+        return cls(Survey(fwhm=tuple(calibrated.fwhm.tolist()), psf=psf), _typical_colour(calibrated), note)
 
 
-def _typical_colour(plate: Plate) -> NDArray:
-    x, y = np.rint(np.asarray(plate.grid.sources)).astype(np.intp).T
+def _typical_colour(calibrated: CalibratedImage) -> NDArray:
+    x, y = np.rint(np.asarray(calibrated.grid.sources)).astype(np.intp).T
     if not len(x):
-        return np.ones(len(plate.cube))
-    pixels = y * plate.cube.shape[2] + x
-    flux = np.array([smooth_at(np.nan_to_num(plane), float(plate.fwhm.max()), pixels) for plane in plate.cube]).clip(
-        1e-9
-    )
+        return np.ones(len(calibrated.cube))
+    pixels = y * calibrated.cube.shape[2] + x
+    flux = np.array(
+        [smooth_at(np.nan_to_num(plane), float(calibrated.fwhm.max()), pixels) for plane in calibrated.cube]
+    ).clip(1e-9)
     colour = np.median(flux / np.linalg.norm(flux, axis=0), axis=1)
     return np.maximum(colour / colour.max(), FAINTEST_BAND)

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..calibration.plate import Plate
+from ..calibration.calibrate import calibrate
+from ..calibration.image import CalibratedImage
 from ..hierarchy.branches import find_peaks
 from ..image.filters import smooth, smooth_at, white_noise_gain
 from ..image.robust import level_and_scatter, thin
@@ -29,12 +30,12 @@ def measure_psf(image: Any) -> ImagePSF | None:
 
     Each band that is not blank gets an image, out to 16 times the FWHM or 80 pixels.
     """
-    return stack_stars(Plate.make(observe(image)))
+    return stack_stars(calibrate(observe(image)).require_data())
 
 
-def stack_stars(plate: Plate) -> ImagePSF | None:
-    fwhm, coadd = float(np.median(plate.fwhm)), plate.coadd()
-    stars = _find_stars(plate, coadd, fwhm)
+def stack_stars(calibrated: CalibratedImage) -> ImagePSF | None:
+    fwhm, coadd = float(np.median(calibrated.fwhm)), calibrated.coadd()
+    stars = _find_stars(calibrated, coadd, fwhm)
     if len(stars) < LEAST_STARS:
         return None
     reach = int(min(REACH * fwhm, FARTHEST))
@@ -44,12 +45,12 @@ def stack_stars(plate: Plate) -> ImagePSF | None:
     steps = np.arange(-reach, reach + 1)
     core = np.exp(-0.5 * (steps**2 + steps[:, None] ** 2) / (0.5 * fwhm) ** 2)
     order = 3 if fwhm > UNDERSAMPLED else 1
-    stacks = [_stack(np.array([_cut(plane, star, reach, order) for star in stars]), core) for plane in plate.cube]
+    stacks = [_stack(np.array([_cut(plane, star, reach, order) for star in stars]), core) for plane in calibrated.cube]
     clear = [stack for stack in stacks if stack is not None]
     return ImagePSF([clear[0] if stack is None else stack for stack in stacks]) if clear else None
 
 
-def _find_stars(plate: Plate, coadd: NDArray, fwhm: float) -> NDArray:
+def _find_stars(calibrated: CalibratedImage, coadd: NDArray, fwhm: float) -> NDArray:
     """Return the (x, y) of the brightest peaks that share the sharpest shape that many have."""
     sigma = fwhm / 3
     light = smooth(coadd, sigma)
@@ -63,7 +64,7 @@ def _find_stars(plate: Plate, coadd: NDArray, fwhm: float) -> NDArray:
     usable[fainter[light.take(peaks[brighter]) > GHOST * light.take(peaks[fainter])]] = False
     peaks, places = peaks[usable], places[usable]
     near = places[:, :, None] + np.indices((3, 3)).reshape(2, -1) - 1
-    patches = plate.cube[:, near[:, 0], near[:, 1]]
+    patches = calibrated.cube[:, near[:, 0], near[:, 1]]
     whole = np.isfinite(patches).all((0, 2)) & (np.median(patches.sum(0), 1) > 0.08 * patches.sum(0).max(1))  # not hot
     peaks, places = peaks[whole], places[whole]
     sharpness = np.log(light.take(peaks) / np.maximum(smooth_at(coadd, 3 * sigma, peaks), 1e-9))

@@ -14,11 +14,12 @@ from astropy.io import fits
 from astropy.table import Table
 from astropy.utils.exceptions import AstropyWarning
 
-from ..catalog.bands import Prepared
+from ..calibration.image import CalibratedBand
 from ..catalog.measurements import Measurements
 from ..catalog.shapes import KRON_FACTOR
 from ..errors import InputError
-from .headers import parse_unit, provenance, wcs_hdus
+from .headers import parse_unit
+from .output_headers import provenance, wcs_hdus
 
 Writer = Callable[[Path], None]
 
@@ -48,7 +49,7 @@ def writers(formats: list[str], table: Table, wcs: Any, measurements: Measuremen
             if measurements is None or not measurements.bands:
                 raise InputError(f"format {form!r} needs the bands' pixels, which a saved or tiled result lacks")
             for prepared in measurements.bands:
-                suffix = measurements.suffixes[prepared.band.name] * (len(measurements.names) > 1)
+                suffix = measurements.suffixes[prepared.name] * (len(measurements.names) > 1)
                 write = _write_ldac if form == "ldac" else _write_ascii_head
                 result[f"catalog{suffix}.{BAND_EXTENSIONS[form]}"] = partial(write, measurements, prepared, table.meta)
         elif form == "ds9":
@@ -122,7 +123,7 @@ def _write_regions(table: Table, wcs: Any, path: Path) -> None:
     path.write_text(regions.Regions(shapes).serialize("ds9") if shapes else "# Region file format: DS9\n")
 
 
-def _write_ascii_head(measurements: Measurements, prepared: Prepared, meta: dict[str, Any], path: Path) -> None:
+def _write_ascii_head(measurements: Measurements, prepared: CalibratedBand, meta: dict[str, Any], path: Path) -> None:
     table = measurements.sextractor(prepared, vignettes=False)
     lines = [
         f"{number:3d} {column.name:22s} {column.description:58s}" + f" [{column.unit}]" * (column.unit is not None)
@@ -132,14 +133,14 @@ def _write_ascii_head(measurements: Measurements, prepared: Prepared, meta: dict
     np.savetxt(path, table.as_array(), formats, header="\n".join(line.rstrip() for line in lines))
 
 
-def _write_ldac(measurements: Measurements, prepared: Prepared, meta: dict[str, Any], path: Path) -> None:
-    band, found = prepared.band, prepared.calibration
+def _write_ldac(measurements: Measurements, prepared: CalibratedBand, meta: dict[str, Any], path: Path) -> None:
+    band = prepared.given
     height, width = band.data.shape
     header = fits.Header({"SIMPLE": True, "BITPIX": -32, "NAXIS": 2, "NAXIS1": width, "NAXIS2": height})
     header.update({key: band.header[key] for key in CARRIED if key in band.header})
     header.extend(wcs_hdus(band.wcs, band.data.shape)[0].header, update=True)
-    header["SEXBKGND"] = 0.0 if found is None else float(np.median(found.sky))
-    header["SEXBKDEV"] = 0.0 if found is None else float(np.median(found.noise))
+    header["SEXBKGND"] = 0.0 if prepared.blank else float(np.median(prepared.block_sky))
+    header["SEXBKDEV"] = 0.0 if prepared.blank else float(np.median(prepared.block_noise))
     header["SEXGAIN"] = prepared.gain or 0.0
 
     # astropy would pad the cards with NULs, which SCAMP and PSFEx cannot read, so this HDU is made by hand.

@@ -67,5 +67,6 @@ def read_request(request: Request, n_threads: int | None = None) -> Observation:
         made = [pair for bundle in plan.bundles for pair in make_bands(bundle, names, request.bad_bits)]
     if all(np.isnan(band.data[::8, ::8]).all() and np.isnan(band.data).all() for band, _ in made):
         raise InputError(f"{', '.join(str(bundle.science) for bundle in plan.bundles)}: every pixel is NaN")
-    observation = Observation(tuple(band for band, _ in made), notes=(*(note for _, note in made), *plan.notes))
+    notes = (*(note for _, note in made), *plan.notes)
+    observation = Observation(tuple(band for band, _ in made), notes=notes, files=tuple(request.absolute().paths))
     return observe(observation, bands=request.bands, zero_point=request.zero_point, grid=plan.grid)

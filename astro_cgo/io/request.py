@@ -55,6 +55,9 @@ class Request:
     bands: Sequence[str] | None = None
     zero_point: float | Sequence[float] | None = None
     grid: str | os.PathLike | Grid | None = None
+    gain: float | Sequence[float] | None = None
+    saturation: float | Sequence[float] | None = None
+    background: Any = None
 
     @property
     def paths(self) -> list[Path]:

@@ -3,24 +3,11 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import OutputError
-
-
-def check_writable(directory: Path, names: Iterable[str], overwrite: bool) -> None:
-    """Raise unless the files can be written; nothing is made."""
-    existing = next(path for path in (directory, *directory.absolute().parents) if os.path.lexists(path))
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        reason = "it is not writable" if existing.is_dir() else "it is not a folder"
-        raise OutputError(f"cannot write to {directory}: {reason}" + f" ({existing})" * (existing != directory))
-    for path in (directory / name for name in names):
-        if path.is_dir():
-            raise OutputError(f"cannot write {path}: it is a folder")
-        if os.path.lexists(path) and not overwrite:
-            raise OutputError(f"{path} exists already: use --overwrite (overwrite=True) to replace it")
 
 
 @contextmanager

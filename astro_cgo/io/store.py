@@ -21,8 +21,10 @@ from ..image.limits import check_size
 from ..segmentation.segments import Segments
 from . import catalogs
 from .files import open_fits, reporting_damage
-from .headers import provenance, read_wcs, wcs_hdus
-from .staging import check_writable, staged
+from .headers import read_wcs
+from .output_headers import provenance, wcs_hdus
+from .overwriting import check_writable
+from .staging import staged
 
 FORMAT = 1
 SEGMENTATION, CATALOG, PREVIEW = "segmentation.fits", "catalog.fits", "preview.png"

@@ -12,7 +12,8 @@ from astropy.io import fits
 
 from ..errors import AstroCGOError, InputError, needing
 from ..image.limits import check_size
-from ..io.headers import read_wcs, wcs_hdus
+from ..io.headers import read_wcs
+from ..io.output_headers import wcs_hdus
 from ..io.request import Request
 from ..tables.reader import read_text
 from .model import CHECKED, KINDS, UNCLASSIFIED, Item, Labels

@@ -12,6 +12,7 @@ import astropy.units as u
 import numpy as np
 import regions
 
+from .._signature import SIGNATURE
 from ..astrometry.grid import Grid
 from ..errors import InputError
 from ..tables.reader import read_text
@@ -32,7 +33,7 @@ def escape(note: str) -> str:
 
 def to_ds9(labels: Labels) -> str:
     """Return the text of a region file, in the image's own pixels."""
-    lines = ["# Region file format: DS9", "image"]
+    lines = ["# Region file format: DS9", f"# Labels of {SIGNATURE}", "image"]
     for key, item in labels.items.items():
         shape = item.shape
         tail = f"color={COLOURS[item.kind]} tag={{{item.kind}}} tag={{{item.origin}}}"

@@ -9,7 +9,8 @@ from typing import Any
 from ..astrometry.grid import Grid
 from ..errors import InputError
 from ..io.files import split_selector
-from ..io.staging import check_writable, replacing
+from ..io.overwriting import check_writable
+from ..io.staging import replacing
 from ..result import Result
 from .coco import read_coco, to_coco
 from .ds9 import read_ds9, to_ds9

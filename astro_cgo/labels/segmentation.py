@@ -13,7 +13,8 @@ from ..astrometry.grid import Grid
 from ..errors import InputError
 from ..image.limits import check_size
 from ..io.files import list_planes, open_fits, reporting_damage, split_selector
-from ..io.headers import read_wcs, wcs_hdus
+from ..io.headers import read_wcs
+from ..io.output_headers import wcs_hdus
 from .coco import FORMAT
 from .ds9 import escape
 from .model import CHECKED, Item, Labels, compact

@@ -9,11 +9,12 @@ from scipy.spatial import KDTree
 from .. import interop
 from .._threads import Threads
 from ..astrometry.grid import Grid
+from ..calibration.calibrate import calibrate
+from ..calibration.image import CalibratedImage
 from ..errors import InputError, InputTypeError
-from ..filtering.channels import Channels, filter_bands
+from ..filtering.channels import DEFAULT_ALPHA, Channels, make_channels
 from ..filtering.sharp import sharpen
 from ..hierarchy.branches import find_peaks, locate
-from ..image.band import Observation
 from ..image.filters import FWHM_PER_SIGMA
 from ..image.pixels import nearest_pixels
 from ..registration import observe
@@ -72,19 +73,21 @@ def deblend_with_prior(
         raise InputError(f"segmentation_image has shape {segmentation_image.shape}, but data has {observation.shape}")
     labels = np.searchsorted(old, segmentation_image.data).astype(np.int32)
     with Threads(n_threads) as threads:
-        added = split_segments(observation, labels, len(old) - 1, prior, threads)
+        added = split_segments(calibrate(observation, None, threads), labels, len(old) - 1, prior, 8, threads)
     table = np.concatenate([old, old[-1] + np.arange(1, len(added.seed) + 1)])
     return interop.segmentation_image(table.astype(np.int32 if table[-1] < 2**31 else np.int64)[labels])
 
 
-def split_segments(observation: Observation, labels: NDArray, count: int, prior: Any, threads: Threads) -> Segments:
+def split_segments(
+    image: CalibratedImage, labels: NDArray, count: int, prior: Any, connectivity: int, threads: Threads
+) -> Segments:
     """Divide labels 1 to ``count`` in place. Return the new sources, from ``count`` + 1 on, whose parents they left."""
-    points = np.concatenate([one.points() for one in read_priors(prior, Grid(observation.shape, observation.wcs))])
-    channels, _ = filter_bands(observation, threads)
+    points = np.concatenate([one.points() for one in read_priors(prior, Grid(image.shape, image.wcs))])
+    channels = make_channels(image.require_data(), DEFAULT_ALPHA, threads)
     matched, width = channels.matched, labels.shape[1]
     given, points = _place(points, whole_islands(labels, count, matched), channels, threads)
     scene = Scene(channels)
-    scene.fit(Nodes(points, channels.grain, LEAST, CONTRAST, 0.0))
+    scene.fit(Nodes(points, channels.filtered_psf_sigma, LEAST, CONTRAST, 0.0))
     found = scene.profiles
     seeds = nearest_pixels(found.centres, width)
     host = labels.take(seeds) * (found.fitted & (scene.owners.take(seeds) == np.arange(1, len(seeds) + 1)))
@@ -93,7 +96,7 @@ def split_segments(observation: Observation, labels: NDArray, count: int, prior:
     order = np.argsort(-found.flux, kind="stable")
     fitted = np.flatnonzero(host)
     host[order[np.unique(host[order], return_index=True)[1]]] = 0
-    _guard(scene.owners, given[fitted], fitted + 1, max(GUARD * FWHM_PER_SIGMA * channels.psf, LEAST_GUARD))
+    _guard(scene.owners, given[fitted], fitted + 1, max(GUARD * FWHM_PER_SIGMA * channels.psf_sigma, LEAST_GUARD))
     seeds = nearest_pixels(given, width)
     host *= labels.take(seeds) == host
     for step in (-MARGIN, MARGIN, -MARGIN * width, MARGIN * width):
@@ -102,14 +105,14 @@ def split_segments(observation: Observation, labels: NDArray, count: int, prior:
     owners = np.where(np.pad(host, (1, 0))[scene.owners] == labels, scene.owners, 0) * (labels > 0)
     table = np.zeros(len(host) + 1, np.int32)
     table[new + 1] = count + np.arange(1, len(new) + 1)
-    parts = connect(table[owners], seeds[new], 8)
+    parts = connect(table[owners], seeds[new], connectivity)
     np.copyto(labels, parts, where=parts > 0)
     return Segments(labels, seeds[new], host[new], found.peak[new])
 
 
 def _place(points: NDArray, whole: Segments, channels: Channels, threads: Threads) -> tuple[NDArray, NDArray]:
     """Return the sources' places, brightest first: as given, and moved onto the light's peaks where those are near."""
-    matched, fwhm, width = channels.matched, FWHM_PER_SIGMA * channels.psf, channels.matched.shape[1]
+    matched, fwhm, width = channels.matched, FWHM_PER_SIGMA * channels.psf_sigma, channels.matched.shape[1]
     sharp = sharpen(channels, threads)[0]
     peaks = locate(sharp, find_peaks(sharp, 4.0, threads))
     distance, nearest = KDTree(points).query(peaks)

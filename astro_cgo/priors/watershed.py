@@ -10,8 +10,9 @@ from .. import interop
 from .._kernels import graphs
 from .._threads import Threads
 from ..astrometry.grid import Grid
+from ..calibration.calibrate import calibrate
 from ..errors import InputError
-from ..filtering.channels import filter_bands
+from ..filtering.channels import DEFAULT_ALPHA, make_channels
 from ..hierarchy.branches import find_basins
 from ..image.filters import FWHM_PER_SIGMA
 from ..registration import observe
@@ -81,10 +82,11 @@ class PriorHierarchy:
         observation = observe(data, mask=mask, wcs=wcs)
         priors = [] if prior is None else read_priors(prior, Grid(observation.shape, observation.wcs))
         with Threads(n_threads) as threads:
-            channels, self._missing = filter_bands(observation, threads)
+            image = calibrate(observation, None, threads).require_data()
+            channels, self._missing = make_channels(image, DEFAULT_ALPHA, threads), image.missing
             relief, self.density = np.arcsinh(channels.matched), np.ones(observation.shape, np.float32)
             if priors:
-                maps = [one.map(observation.shape, FWHM_PER_SIGMA * channels.psf) for one in priors]
+                maps = [one.map(observation.shape, FWHM_PER_SIGMA * channels.psf_sigma) for one in priors]
                 self.density = sum(maps[1:], maps[0]) / len(maps)
                 relief += BUMP * np.maximum.reduce(maps)
             peaks, self.partition, _, self._pairs, levels = find_basins(relief, -np.inf, threads)

@@ -65,7 +65,7 @@ class Scene:
 
     def __init__(self, channels: Channels) -> None:
         self.image = channels.matched
-        self.grain = channels.grain
+        self.grain = channels.filtered_psf_sigma
         self.isophote = ISOPHOTE * channels.pixel_noise
         self.residual = self.image.copy()
         self.owners = np.zeros(self.image.shape, np.int32)

@@ -49,10 +49,6 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
         yield client
 
 
-def scratch_directory() -> str | None:
-    return dask.config.get("temporary-directory", None)
-
-
 def active_client() -> distributed.Client | None:
     """Return the caller's client; inside a task there is none, as a task must not wait for others."""
     with suppress(ValueError):

@@ -19,8 +19,9 @@ from .. import __version__
 from ..calibration.psf import complete
 from ..errors import InputError
 from ..io import catalogs, store
+from ..io.overwriting import check_writable
 from ..io.request import Request
-from ..io.staging import check_writable, staged, writing_to
+from ..io.staging import staged, writing_to
 from .boxes import Box, join_overlapping, tiles
 from .cluster import compute
 from .outputs import Outputs

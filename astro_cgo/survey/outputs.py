@@ -11,7 +11,8 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from ..io import catalogs
-from ..io.headers import parse_unit, provenance, wcs_hdus
+from ..io.headers import parse_unit
+from ..io.output_headers import provenance, wcs_hdus
 from ..io.store import CATALOG, CHECK_IMAGES, PREVIEW, SEGMENTATION
 from .boxes import STEP
 from .files import RECORD, ImageFile, append_table, padded

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._threads import SERIAL
 from ..calibration.calibrate import calibrate
 from ..filtering.channels import DEFAULT_ALPHA, make_channels
-from ..image.band import Observation, Section
+from ..image.band import Observation
 from ..image.filters import shrink
 from ..io.staging import staged
 from ..io.store import segments_table
@@ -35,9 +35,10 @@ class Window(NamedTuple):
 def probe(observation: Observation) -> dict[str, Any]:
     """Return each band's PSF width, number of stars and colour in a sample of the mosaic, and the notes."""
     facts = np.zeros((3, len(observation.bands)))
-    if (image := calibrate(observation)) is not None:
-        used = [band.index for band in image.bands]
-        facts[:2, used] = [band.fwhm for band in image.bands], [len(band.stars) + 1e-3 for band in image.bands]
+    image = calibrate(observation)
+    if image.usable:
+        used = [not band.blank for band in image.bands]
+        facts[:2, used] = image.fwhm, [len(band.stars) + 1e-3 for band in image.usable]
         facts[2, used] = make_channels(image, DEFAULT_ALPHA, SERIAL).colour
     return {"facts": facts.tolist(), "notes": list(observation.notes)}
 
@@ -57,7 +58,7 @@ class Search:
     def __call__(self, observation: Observation, window: Window) -> None:
         hints = zip(observation.bands, self.fwhm, self.colour, strict=True)
         observation = replace(observation, bands=tuple(replace(b, fwhm=w, colour=c) for b, w, c in hints))
-        result = self.detector.detect(Section(**vars(observation)), aperture_radius=self.aperture_radius)
+        result = self.detector.detect(observation, aperture_radius=self.aperture_radius)
         table, segments, seen = result.to_table(), result.segments, window.seen
         for origin, names in ((seen.x0, PIXEL_COLUMNS["x"]), (seen.y0, PIXEL_COLUMNS["y"])):
             for name in names:

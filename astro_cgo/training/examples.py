@@ -118,7 +118,8 @@ class Example:
 def make_example(scene: Scene, rng: np.random.Generator, tree_share: float) -> Example | None:
     """Draw a scene, and prepare it with the detectors' own code. Return None if it is blank."""
     data, truth = scene.draw(rng)
-    if (image := calibrate(observe(data))) is None:
+    image = calibrate(observe(data))
+    if not image.usable:
         return None
     channels = make_channels(image, DEFAULT_ALPHA, SERIAL, coadd=True)
     inputs = make_inputs(channels)

@@ -7,9 +7,9 @@ from scipy.spatial import KDTree
 
 from .._threads import Threads
 from ..astrometry.link import Link
-from ..calibration.plate import Plate
+from ..calibration.calibrate import calibrate
 from ..detectors.cgo.detector import CGODetector
-from ..filtering.channels import filter_bands
+from ..filtering.channels import DEFAULT_ALPHA, make_channels
 from ..injection.instrument import Instrument
 from ..labels import Labels
 from ..labels.matching import check_image
@@ -33,12 +33,17 @@ class Labelled:
         """:meta private:"""
         observation = observe(self.image)
         check_image(self.labels, observation, "the labels' file")
-        plate = Plate.make(observation, threads=threads)
-        truth, snr = outline_labels(self.labels, filter_bands(observe(plate.cube), threads, coadd=True)[0])
+        calibrated = calibrate(observation, threads=threads).require_data()
+        truth, snr = outline_labels(
+            self.labels,
+            make_channels(calibrate(observe(calibrated.cube), None, threads), DEFAULT_ALPHA, threads, coadd=True),
+        )
         notes = [*observation.notes] + ["no area is marked as checked, so the whole image counts"] * (
             not self.labels.areas
         )
-        return from_labels(plate, replace(truth, wanted=snr >= LEAST_SEEN), snr, self.labels.checked(), held_out, notes)
+        return from_labels(
+            calibrated, replace(truth, wanted=snr >= LEAST_SEEN), snr, self.labels.checked(), held_out, notes
+        )
 
 
 @dataclass(frozen=True)
@@ -51,9 +56,11 @@ class Injected:
     def prepare(self, held_out: float, threads: Threads) -> Material:
         """:meta private:"""
         observation = observe(self.image)
-        plate = Plate.make(observation, threads=threads)
-        real = CGODetector(n_threads=threads.count).detect(plate.cube).segments.labels > 0
-        return from_injection(plate, Instrument.measure(plate, self.psf), real, held_out, [*observation.notes])
+        calibrated = calibrate(observation, threads=threads).require_data()
+        real = CGODetector(n_threads=threads.count).detect(calibrated.cube).segments.labels > 0
+        return from_injection(
+            calibrated, Instrument.measure(calibrated, self.psf), real, held_out, [*observation.notes]
+        )
 
 
 @dataclass(frozen=True)
@@ -66,14 +73,16 @@ class Referenced:
     def prepare(self, held_out: float, threads: Threads) -> Material:
         """:meta private:"""
         observation = observe(self.image)
-        plate, deeper = (Plate.make(one, threads=threads) for one in (observation, observe(self.reference)))
-        link = Link.make(plate.grid, deeper.grid)
-        channels = filter_bands(observe(plate.cube), threads, coadd=True)[0]
-        labels, expected = label_by_reference(plate, channels, deeper, link, threads.count)
+        calibrated, deeper = (
+            calibrate(one, threads=threads).require_data() for one in (observation, observe(self.reference))
+        )
+        link = Link.make(calibrated.grid, deeper.grid)
+        channels = make_channels(calibrate(observe(calibrated.cube), None, threads), DEFAULT_ALPHA, threads, coadd=True)
+        labels, expected = label_by_reference(calibrated, channels, deeper, link, threads.count)
         truth = outline_labels(labels, channels)[0]
         snr = expected[KDTree([item.shape.centre for item in labels.items.values()]).query(truth.boxes[:, :2])[1]]
         truth, notes = replace(truth, wanted=snr >= LEAST_SNR), [*observation.notes, link.note]
-        return from_labels(plate, truth, snr, footprint(link, deeper), held_out, notes)
+        return from_labels(calibrated, truth, snr, footprint(link, deeper), held_out, notes)
 
 
 Lesson = Labelled | Injected | Referenced

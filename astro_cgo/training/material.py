@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ..astrometry.grid import on_image
-from ..calibration.plate import Plate
+from ..calibration.image import CalibratedImage
 from ..detectors.base import Detector
 from ..errors import InputError
 from ..evaluate import Score, evaluate
@@ -75,10 +75,12 @@ def _digest(*arrays: NDArray) -> str:
     return digest.hexdigest()[:16]
 
 
-def from_labels(plate: Plate, truth: Truth, snr: NDArray, checked: NDArray, share: float, notes: list[str]) -> Material:
+def from_labels(
+    calibrated: CalibratedImage, truth: Truth, snr: NDArray, checked: NDArray, share: float, notes: list[str]
+) -> Material:
     """Train on the wanted sources in the checked pixels, if they are not too close to a stronger one."""
-    usable = checked & plate.covered
-    held, fwhm = hold_out(usable, share), float(np.median(plate.fwhm))
+    usable = checked & calibrated.covered
+    held, fwhm = hold_out(usable, share), float(np.median(calibrated.fwhm))
     known, gap = usable & ~held, gaps(truth.boxes[:, :2], snr) / fwhm
     taught = replace(truth, wanted=truth.wanted & known[truth.pixels] & (gap >= LEAST_GAP))
     if not taught.wanted.any():
@@ -89,21 +91,25 @@ def from_labels(plate: Plate, truth: Truth, snr: NDArray, checked: NDArray, shar
         py, px = np.array(truth.pixels) - [[rows.start], [columns.start]]
         target = truth.wanted & (gap >= 1) & (truth.classes != CLASS_OF["artefact"])
         table = Table({"px": px, "py": py, "snr": snr, "target": target})
-        exams = [Exam(plate.cube[:, *window], None, table[on_image(np.c_[px, py], held[window].shape)], held[window])]
-    cropper, count = Cropper.make(plate.cube, known), int(taught.wanted.sum())
+        exams = [
+            Exam(calibrated.cube[:, *window], None, table[on_image(np.c_[px, py], held[window].shape)], held[window])
+        ]
+    cropper, count = Cropper.make(calibrated.cube, known), int(taught.wanted.sum())
     notes = [*notes, f"{count} sources to train on, and {np.count_nonzero(truth.wanted & held[truth.pixels])} held out"]
-    digest = _digest(plate.cube, known, taught.boxes, taught.classes, taught.wanted)
+    digest = _digest(calibrated.cube, known, taught.boxes, taught.classes, taught.wanted)
     return Material(lambda side, _: LabelledScene(cropper, taught, side), exams, int(known.sum()), count, digest, notes)
 
 
-def from_injection(plate: Plate, instrument: Instrument, real: NDArray, share: float, notes: list[str]) -> Material:
+def from_injection(
+    calibrated: CalibratedImage, instrument: Instrument, real: NDArray, share: float, notes: list[str]
+) -> Material:
     """Train on simulated sources, and on the sky between the ``real`` ones."""
-    held = hold_out(covered := plate.covered, share)
+    held = hold_out(covered := calibrated.covered, share)
     empty = ~ndimage.maximum_filter(real, HALO)
     usable = covered & ~held
     if not (usable & empty).any():
         raise InputError("there is nothing to train on: the image has no empty sky")
-    cropper = Cropper.make(plate.cube, usable & empty)
+    cropper = Cropper.make(calibrated.cube, usable & empty)
 
     def make_scene(side: int, rng: np.random.Generator) -> Scene:
         sky = draw_sky(instrument, tuple(np.minimum(usable.shape, side)), rng, varied=rng.random() < 0.6)
@@ -112,11 +118,11 @@ def from_injection(plate: Plate, instrument: Instrument, real: NDArray, share: f
     exams = []
     if held.any():
         window = _window(held)
-        cube, within = plate.cube[:, *window], (held & empty)[window]
+        cube, within = calibrated.cube[:, *window], (held & empty)[window]
         for seed in range(min(math.ceil(TEST_PIXELS / held[window].sum()), MOST_TESTS)):
             sky = draw_sky(instrument, within.shape, np.random.default_rng([2, seed]), varied=False)
             sky.truth["target"] &= outshining(Truth.of_sky(sky), sky.light, cube, within)
             exams.append(Exam(cube + sky.light, sky.segments, sky.truth, within))
     psf = instrument.survey.psf
-    digest = _digest(plate.cube, usable, plate.fwhm if psf is None else psf.images)
+    digest = _digest(calibrated.cube, usable, calibrated.fwhm if psf is None else psf.images)
     return Material(make_scene, exams, int(usable.sum()), math.inf, digest, [*notes, instrument.note])

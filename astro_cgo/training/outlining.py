@@ -39,7 +39,7 @@ def _outline(
 
     # What it lies on shows along its rim, beyond the light that any source has there.
     rim = np.median(matched[inside & ~ndimage.binary_erosion(inside)])
-    under = max(rim - 2 * max(ISOPHOTE * channels.pixel_noise, 1), 0) * (extent < 8 * channels.grain)
+    under = max(rim - 2 * max(ISOPHOTE * channels.pixel_noise, 1), 0) * (extent < 8 * channels.filtered_psf_sigma)
     height = max(matched[y[order[:5]], x[order[:5]]].max() - under, 0)
     snr = max(height, (matched[own].mean() - under) * (len(x) * channels.roughness / (2 * np.pi)) ** 0.5)
     light = (channels.coadd[box][y, x] - under / channels.pixel_noise)[order]
@@ -49,7 +49,7 @@ def _outline(
     growth, trust = light.cumsum(), snr**2 / (snr**2 + 15**2)
     measured = distance[order][np.argmax(growth >= 0.5 * growth[-1] * (1 + np.exp(-0.5 * depth)))]
     radius = trust * measured + (1 - trust) * extent * (FALL / depth) ** 0.7
-    radius = float(np.clip(radius, min(1.2 * channels.psf, 0.7 * extent), 0.9 * extent))
+    radius = float(np.clip(radius, min(1.2 * channels.psf_sigma, 0.7 * extent), 0.9 * extent))
 
     left, bottom, right, top = shape.bounds
     half = np.maximum(np.maximum(centre - (left, bottom), (right, top) - centre), SMALLEST)

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from ..astrometry.grid import on_image
 from ..astrometry.link import Link
-from ..calibration.plate import Plate
+from ..calibration.image import CalibratedImage
 from ..detectors.cgo.detector import CGODetector
 from ..detectors.networks.detector import HybridDetector
 from ..errors import InputError
@@ -23,25 +23,25 @@ SURE_SNR = 8.0  # the sources above this set the ratio of the two depths
 
 
 def label_by_reference(
-    plate: Plate, channels: Channels, deeper: Plate, link: Link, n_threads: int
+    calibrated: CalibratedImage, channels: Channels, deeper: CalibratedImage, link: Link, n_threads: int
 ) -> tuple[Labels, NDArray]:
     """Return the reference's sources with their outlines in the image, and the S/N that each should have there."""
     found = HybridDetector(n_threads=n_threads).detect(deeper.cube)
     items = list(Labels.from_result(found).items.values())
     places = link.to_image(np.reshape([item.shape.centre for item in items], (-1, 2)))
-    rows = np.flatnonzero(on_image(places, plate.grid.shape))
+    rows = np.flatnonzero(on_image(places, calibrated.shape))
     if not len(rows):
         raise InputError("the reference has no source on the image")
     places, snr = places[rows], found.segments.significance[rows]
     x, y = np.rint(places.T).astype(int)
-    seen, fwhm = channels.matched[y, x], float(np.median(plate.fwhm))
+    seen, fwhm = channels.matched[y, x], float(np.median(calibrated.fwhm))
     sure = (seen > SURE_SNR) & (KDTree(places).query(places, 2)[0][:, 1] > 2 * fwhm)
     sure = sure if sure.any() else snr == snr.max()
     snr = snr * np.median(seen[sure] / snr[sure])
 
     # The image's own segments, divided at those places, show how far each source reaches with its PSF and depth.
     distinct = (snr >= LEAST_SNR) & (gaps(places, snr) >= LEAST_GAP * fwhm)
-    own = CGODetector(n_threads=n_threads).detect(plate.cube)
+    own = CGODetector(n_threads=n_threads).detect(calibrated.cube)
     own = own.deblend(places[distinct]) if distinct.any() and len(own) else own
     shapes, held = Labels.from_result(own).items, own.segments.labels[y, x]
     result = []
@@ -51,10 +51,10 @@ def label_by_reference(
         fitted = shapes.pop(held[index], None) if distinct[index] else None
         shape = Ellipse(px, py, radius, radius) if fitted is None else replace(fitted.shape, x=px, y=py)
         result.append(replace(item, shape=shape))
-    return Labels(plate.grid.shape, numbered(result)), -np.sort(-snr)
+    return Labels(calibrated.shape, numbered(result)), -np.sort(-snr)
 
 
-def footprint(link: Link, deeper: Plate) -> NDArray:
+def footprint(link: Link, deeper: CalibratedImage) -> NDArray:
     """Return the image's pixels at which the reference has data."""
     height, width = link.image.shape
     y, x = np.mgrid[: -(-height // CELL), : -(-width // CELL)] * CELL + (CELL - 1) / 2

@@ -10,7 +10,8 @@ import torch
 
 from ..detectors.networks.model import SHIPPED, SIMULATED, digest, is_tuned, read_model
 from ..errors import DeviceError
-from ..io.staging import check_writable, staged
+from ..io.overwriting import check_writable
+from ..io.staging import staged
 from .examples import SimulatedScene
 from .export import from_onnx, to_onnx
 from .modules import Network

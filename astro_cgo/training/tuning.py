@@ -15,7 +15,7 @@ from ..detectors.arguments import number_within
 from ..detectors.networks.detector import HybridDetector, RCNNDetector
 from ..errors import InputError
 from ..evaluate import Score
-from ..io.staging import check_writable
+from ..io.overwriting import check_writable
 from .examples import Scene, SimulatedScene
 from .lessons import Lesson
 from .material import Exam

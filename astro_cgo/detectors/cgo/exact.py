@@ -31,11 +31,21 @@ def exact_nodes(channels: Channels, known: Nodes) -> Nodes:
     pixels = nearest_pixels(graph.centre, channels.matched.shape[1])
     combined = channels.matched.take(pixels)
     # The noise is smooth, so a node is tested by its height, as in the trees, and not by chi-square.
-    in_band = (peak > channels.level) & (peak - base > PROMINENCE) & (graph.level / channels.band_noise > FLOOR + 1e-6)
-    in_all = (combined > channels.level) & (np.linalg.norm(peak - base, axis=1) > PROMINENCE)
-    radius = SAME_PLACE * FWHM_PER_SIGMA * channels.psf
+    in_band = (
+        (peak > channels.snr_threshold)
+        & (peak - base > PROMINENCE)
+        & (graph.level / channels.band_noise > FLOOR + 1e-6)
+    )
+    in_all = (combined > channels.snr_threshold) & (np.linalg.norm(peak - base, axis=1) > PROMINENCE)
+    radius = SAME_PLACE * FWHM_PER_SIGMA * channels.psf_sigma
     nodes = graph.objects(np.column_stack([in_band, in_all]), radius)
     nodes = nodes[np.unique(pixels[nodes], return_index=True)[1]]
     nodes = nodes[KDTree(known.centres).query(graph.centre[nodes])[0] >= radius]
     nodes = nodes[np.argsort(-combined[nodes], kind="stable")]
-    return Nodes(graph.centre[nodes].astype(float), channels.grain, channels.level, CONTRAST, combined[nodes])
+    return Nodes(
+        graph.centre[nodes].astype(float),
+        channels.filtered_psf_sigma,
+        channels.snr_threshold,
+        CONTRAST,
+        combined[nodes],
+    )

@@ -49,7 +49,7 @@ class Relief:
 
 def compact_nodes(channels: Channels, threads: Threads) -> tuple[Nodes, Relief, Sharpness]:
     """Return the objects of the graph of the matched and sharp trees, from the root to the leaves."""
-    matched, level, width = channels.matched, channels.level, channels.matched.shape[1]
+    matched, level, width = channels.matched, channels.snr_threshold, channels.matched.shape[1]
     image, sharpness = sharpen(channels, threads)
     sharp = find_branches(image, max(level - SHARP_DISCOUNT - SHARP_PROMINENCE, FLOOR), threads)
     kept = (sharp.height > level - SHARP_DISCOUNT) & (sharp.prominence > SHARP_PROMINENCE)
@@ -69,7 +69,7 @@ def compact_nodes(channels: Channels, threads: Threads) -> tuple[Nodes, Relief, 
     centres = np.zeros((len(objects), 2))
     centres[:count][significant] = locate(matched, tree.peaks[significant])
     centres[count:] = sharp_centres
-    ancestry, radius = closest_ancestors(edges, objects), SAME_PLACE * FWHM_PER_SIGMA * channels.psf
+    ancestry, radius = closest_ancestors(edges, objects), SAME_PLACE * FWHM_PER_SIGMA * channels.psf_sigma
 
     node, ancestor = find_duplicates(ancestry[ancestry[:, 0] >= count], centres, radius).T
     strength = sharp_height[node - count]
@@ -83,7 +83,9 @@ def compact_nodes(channels: Channels, threads: Threads) -> tuple[Nodes, Relief, 
     order = np.flatnonzero(objects)
     order = order[np.argsort(np.concatenate([-light, 1 / height])[order], kind="stable")]
     contrast = np.where(order < count, PEAK_CONTRAST, SLOPE_CONTRAST)
-    nodes = Nodes(centres[order], channels.grain, level - BLEND_DISCOUNT, contrast, np.append(saddle, height)[order])
+    nodes = Nodes(
+        centres[order], channels.filtered_psf_sigma, level - BLEND_DISCOUNT, contrast, np.append(saddle, height)[order]
+    )
     relief = Relief(
         tree.basins[::2, ::2].copy(),
         np.concatenate([[0], (holder + 1) * significant[holder]]),

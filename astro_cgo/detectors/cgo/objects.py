@@ -73,7 +73,7 @@ def build_hierarchy(channels: Channels, alpha: float, threads: Threads, *, exact
     partial = find_partial(np.ones((count, 1), bool), synthesized, rows, higher, always, always)
 
     seeds = nearest_pixels(found.centres, owners.shape[1])
-    neighbour, height = find_neighbours(found, relief, owners, FWHM_PER_SIGMA * channels.psf)
+    neighbour, height = find_neighbours(found, relief, owners, FWHM_PER_SIGMA * channels.psf_sigma)
     arm_of, sharpness = find_arms(found, neighbour, height, channels), sharp.at(seeds)
     part_of = np.where((arm_of < 0) & partial, found.owner, arm_of)
     hosts = find_hosts(found, part_of)

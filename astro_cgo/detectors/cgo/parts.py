@@ -54,7 +54,7 @@ def find_neighbours(found: Profiles, relief: Relief, owners: NDArray, fwhm: floa
 
 def find_arms(found: Profiles, neighbour: NDArray, height: NDArray, channels: Channels) -> NDArray:
     """Return the row of which each node is an arm, or -1."""
-    rows, size = np.arange(len(neighbour)), found.radius / channels.grain
+    rows, size = np.arange(len(neighbour)), found.radius / channels.filtered_psf_sigma
     if not ((neighbour >= 0) & (size > GLARE_RADIUS)).any():
         return np.full(len(rows), -1)
     host = neighbour
@@ -92,7 +92,9 @@ def find_hosts(found: Profiles, part_of: NDArray) -> NDArray:
 
 def find_knots(found: Profiles, hosts: NDArray, part_of: NDArray, channels: Channels, sharpness: NDArray) -> NDArray:
     """Return which nodes are knots of their hosts."""
-    small = (found.flux < KNOT_SHARE * found.flux[hosts]) & (found.radius[hosts] > KNOT_HOST_RADIUS * channels.grain)
+    small = (found.flux < KNOT_SHARE * found.flux[hosts]) & (
+        found.radius[hosts] > KNOT_HOST_RADIUS * channels.filtered_psf_sigma
+    )
     rows = np.flatnonzero((hosts >= 0) & small & (found.fitted | (sharpness > CROWD_SHARPNESS)))
     knots = np.zeros(len(hosts), bool)
     if not len(rows):
@@ -103,7 +105,7 @@ def find_knots(found: Profiles, hosts: NDArray, part_of: NDArray, channels: Chan
     inner = distance < DISC * found.radius[host]
     within = (distance < OUTSKIRTS * found.radius[host]) | (part_of[found.owner[rows]] >= 0)
 
-    ring = 2.2 * channels.grain * np.exp(2j * np.pi * np.arange(8) / 8)
+    ring = 2.2 * channels.filtered_psf_sigma * np.exp(2j * np.pi * np.arange(8) / 8)
     around = np.sort(channels.colours(x[:, None] + ring.real, y[:, None] + ring.imag))[..., 2:6].mean(-1)
     colours = channels.colours(x, y) - around
     snr = np.linalg.norm(colours, axis=0) + 1e-9

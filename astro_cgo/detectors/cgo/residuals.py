@@ -32,18 +32,18 @@ WIDE_FLOOR, WIDE_PROMINENCE = 1.0, 3.4
 
 def hidden_nodes(scene: Scene, channels: Channels, sharp: Sharpness, threads: Threads) -> Nodes:
     """Return the significant peaks of the residual, and fainter ones that stand clear in a compact source's wings."""
-    peaks = find_peaks(scene.residual, channels.level - CLEAR_DISCOUNT, threads)
+    peaks = find_peaks(scene.residual, channels.snr_threshold - CLEAR_DISCOUNT, threads)
     height = scene.residual.take(peaks)
     order = (-height).argsort(kind="stable")
     peaks, height = peaks[order], height[order]
     centres, total = locate(scene.residual, peaks), scene.image.take(peaks)
     clear = total - height > WINGS
     if clear.any():
-        clear[clear] = _stand_clear(scene, centres[clear], height[clear], channels.psf)
-    kept = (height > channels.level) & ~clear
+        clear[clear] = _stand_clear(scene, centres[clear], height[clear], channels.psf_sigma)
+    kept = (height > channels.snr_threshold) & ~clear
     kept[kept] = sharp.at(peaks[kept]) > HIDDEN_SHARPNESS
     kept |= clear
-    least, contrast = channels.level - CLEAR_DISCOUNT * clear, np.where(clear, CLEAR_CONTRAST, HIDDEN_CONTRAST)
+    least, contrast = channels.snr_threshold - CLEAR_DISCOUNT * clear, np.where(clear, CLEAR_CONTRAST, HIDDEN_CONTRAST)
     return Nodes(centres[kept], scene.grain, least[kept], contrast[kept], total[kept])
 
 
@@ -66,7 +66,7 @@ def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads)
 
     Also return their S/N, and whether each is higher than the profiles under it at its own scale.
     """
-    width = WIDTH * channels.psf
+    width = WIDTH * channels.psf_sigma
     factor = 2 if width < 2.6 else 4 if width < 5.2 else 8
     pyramid = [np.empty((3, *(-(-size // factor) for size in scene.image.shape)), np.float32)]
     weigh = partial(kernels.weigh_residual, scene.image, scene.residual, TRUSTED, CLIP, factor, pyramid[0])
@@ -78,7 +78,7 @@ def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads)
 
     def search(step: int) -> NDArray:
         sigma, cell = SCALES[step] * width, factor << step
-        blur = max(sigma**2 - channels.blur**2 - cell**2 / 12, 0) ** 0.5 / cell
+        blur = max(sigma**2 - channels.filter_sigma**2 - cell**2 / 12, 0) ** 0.5 / cell
         light, wide = smooth(pyramid[step][0], blur), smooth(pyramid[step][1], blur)
         expected = min((2 * sigma**2 * channels.roughness) ** -0.5, 1)
         level = gaussian_level(alpha * WIDE_SHARE * 2 * sigma**2)

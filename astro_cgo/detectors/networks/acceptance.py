@@ -33,20 +33,22 @@ def accept(found: Instances, channels: Channels, alpha: float, *, tuned: bool = 
     matched, radius = channels.matched, found.boxes[:, 4]
     seeds, steps = seeds_of(found, matched.shape), np.array([-1, 0, 1])
     height = matched.take(seeds[:, None] + (steps[:, None] * matched.shape[1] + steps).ravel(), mode="clip").max(1)
-    faint = height < 3 * channels.level
+    faint = height < 3 * channels.snr_threshold
     logits = found.logits + DIFFUSE_BONUS * faint * (
-        found.from_tree & (radius > DIFFUSE_RADIUS * FWHM_PER_SIGMA * channels.psf)
+        found.from_tree & (radius > DIFFUSE_RADIUS * FWHM_PER_SIGMA * channels.psf_sigma)
     )
-    likely = logits > np.where(height > channels.level + BEYOND_DOUBT, LEAST_LOGIT, _doubtful_logit(alpha))
-    significant = height > channels.level - (TUNED_SLACK if tuned else SLACK)
+    likely = logits > np.where(height > channels.snr_threshold + BEYOND_DOUBT, LEAST_LOGIT, _doubtful_logit(alpha))
+    significant = height > channels.snr_threshold - (TUNED_SLACK if tuned else SLACK)
 
     # A Gaussian's squared half-light radius is 1.39 times its variance.
-    extra = np.sqrt(np.maximum(radius**2 / 1.39 - channels.blur**2, 1e-9))
-    scale = np.where(likely & ~significant & (extra > 0.6 * channels.blur), np.rint(2 * np.log2(extra)), np.nan)
+    extra = np.sqrt(np.maximum(radius**2 / 1.39 - channels.filter_sigma**2, 1e-9))
+    scale = np.where(likely & ~significant & (extra > 0.6 * channels.filter_sigma), np.rint(2 * np.log2(extra)), np.nan)
     for step in np.unique(scale[np.isfinite(scale)]):
         sigma, rows = float(2 ** (step / 2)), np.flatnonzero(scale == step)
         left = 1 / (1 + 2 * channels.roughness * sigma**2)  # of the noise's variance, and of its roughness
         level = gaussian_level(alpha * WIDE_SHARE / (channels.roughness * left))
-        level += max(channels.level - gaussian_level(alpha / 2 / channels.roughness), 0) * left**0.5  # for any skew
+        level += (
+            max(channels.snr_threshold - gaussian_level(alpha / 2 / channels.roughness), 0) * left**0.5
+        )  # for any skew
         significant[rows] = smooth_at(matched, sigma, seeds[rows]) > level * left**0.5
     return likely & significant

@@ -92,16 +92,18 @@ def _binned_pixels(pixels: NDArray, shape: tuple[int, ...], factor: float) -> ND
 def make_inputs(channels: Channels, threads: Threads = SERIAL) -> Inputs:
     """Prepare channels that were made with their coadd."""
     assert channels.coadd is not None
-    fwhm, planes = FWHM_PER_SIGMA * channels.psf, (channels.coadd, channels.matched)
+    fwhm, planes = FWHM_PER_SIGMA * channels.psf_sigma, (channels.coadd, channels.matched)
     binning = 0.5 if fwhm < NARROWEST else 2 ** max(int(np.ceil(np.log2(fwhm / WIDEST))), 0)
     if binning < 1:
         coadd, matched = (expand(plane, 2, (2 * len(plane), 2 * plane.shape[1])) for plane in planes)
     else:
         coadd, matched = (plane if binning == 1 else shrink(plane, int(binning)) for plane in planes)
-    correlation = float(-3 * np.log(2 * channels.roughness * channels.blur**2)) + (binning < 1)
+    correlation = float(-3 * np.log(2 * channels.roughness * channels.filter_sigma**2)) + (binning < 1)
     sample = _binned_pixels(channels.sample, channels.matched.shape, binning)
     colours = _colours(channels, int(2 * binning), threads)
-    return Inputs(coadd, matched, colours, channels.psf / binning, channels.pixel_noise, correlation, binning, sample)
+    return Inputs(
+        coadd, matched, colours, channels.psf_sigma / binning, channels.pixel_noise, correlation, binning, sample
+    )
 
 
 def _colours(channels: Channels, binning: int, threads: Threads) -> NDArray:

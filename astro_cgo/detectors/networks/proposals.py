@@ -74,12 +74,12 @@ class Tree:
     @classmethod
     def build(cls, channels: Channels, inputs: Inputs, threads: Threads) -> "Tree":
         """Run the component-graph detector's search at a lax significance."""
-        level = min(channels.level, gaussian_level(LAX_ALPHA * LINEAR_SHARE / channels.roughness))
-        tree = build_hierarchy(replace(channels, level=level), 10 * LAX_ALPHA, threads)
-        found, grain, hosted = tree.found, channels.grain, tree.host >= 0
+        level = min(channels.snr_threshold, gaussian_level(LAX_ALPHA * LINEAR_SHARE / channels.roughness))
+        tree = build_hierarchy(replace(channels, snr_threshold=level), 10 * LAX_ALPHA, threads)
+        found, grain, hosted = tree.found, channels.filtered_psf_sigma, tree.host >= 0
         extent = np.maximum(found.extent, 1.5 * grain)
         half = [extent * np.where(found.fitted, np.hypot(axis, found.xy), 1) for axis in (found.xx, found.yy)]
-        radius = np.sqrt(np.maximum(found.radius**2 - 1.4 * channels.blur**2, 1.7 * channels.psf**2))
+        radius = np.sqrt(np.maximum(found.radius**2 - 1.4 * channels.filter_sigma**2, 1.7 * channels.psf_sigma**2))
         colours = channels.colours(found.x, found.y)
         attributes = [
             *np.ones((2, len(radius))),  # there is a tree, and this is one of its nodes
