@@ -10,3 +10,12 @@ def roots(parent: NDArray) -> NDArray:
     while ((higher := above[above]) != above).any():
         above = higher
     return above
+
+
+def has_cycle(parent: NDArray) -> bool:
+    """Return whether any node is its own ancestor. A root has the parent -1."""
+    ancestor = np.where(parent < 0, np.arange(len(parent)), parent)
+    # Each round doubles the number of steps taken, so these rounds bring every node of a forest to its root.
+    for _ in range(len(parent).bit_length()):
+        ancestor = ancestor[ancestor]
+    return bool((parent[ancestor] >= 0).any())

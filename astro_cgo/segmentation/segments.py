@@ -8,9 +8,12 @@ from scipy import ndimage
 
 from .._kernels import regions
 from .._threads import SERIAL, Threads
-from .forest import roots
+from ..errors import InputError
+from .forest import has_cycle, roots
 
 IRREGULAR = 4.0  # light above this S/N that no source owns goes to the nearest segment
+MASK = 20  # samples along each side of a network's soft mask
+MAX_COORDINATE = 2**31  # pixels; no image is this large
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,56 @@ class Segments:
     @classmethod
     def none(cls, shape: tuple[int, ...]) -> "Segments":
         return cls(np.zeros(shape, np.int32), np.zeros(0, np.intp), np.zeros(0, np.int32), np.zeros(0))
+
+    def check(self, origin: str) -> None:
+        """Raise an `InputError` that names ``origin``, unless these segments are safe to index by.
+
+        Kernels use labels, seeds and parents as indices without checking them, so call this on any
+        segments that come from a file. It reads the label image once.
+        """
+        if problem := self._column_problem() or self._index_problem() or self._soft_mask_problem():
+            raise InputError(f"{origin} is damaged or was edited: {problem}")
+
+    def _column_problem(self) -> str | None:
+        """Say what is wrong with the arrays' types and lengths, if anything."""
+        if self.labels.ndim != 2 or self.labels.dtype.kind not in "iu":
+            return "its labels are not a 2-D image of integers"
+        for name, column in (("seed", self.seed), ("parent", self.parent)):
+            if column.ndim != 1 or column.dtype.kind not in "iu":
+                return f"its column {name!r} does not hold one integer for each source"
+        if self.significance.ndim != 1 or self.significance.dtype.kind not in "iuf":
+            return "its column 'significance' does not hold one number for each source"
+        for name, column in ({"parent": self.parent, "significance": self.significance} | self.columns).items():
+            if column.shape[:1] != self.seed.shape:
+                return f"its column {name!r} does not have a row for each of the {len(self.seed)} sources"
+        return None
+
+    def _index_problem(self) -> str | None:
+        """Say which label, seed or parent points outside its range, if any."""
+        count = len(self.seed)
+        if (label := first_outside(self.labels, count)) is not None:
+            return f"it holds the label {label}, but lists {count} sources"
+        if (seed := first_outside(self.seed, self.labels.size - 1)) is not None:
+            return f"a source's seed, pixel {seed}, is off the image"
+        if (parent := first_outside(self.parent, count)) is not None:
+            return f"a source's parent is {parent}, but it lists {count} sources"
+        if has_cycle(self.parent.astype(np.intp) - 1):
+            return "a source is its own parent, or its parent's"
+        return None
+
+    def _soft_mask_problem(self) -> str | None:
+        """Say why the networks' soft masks cannot be drawn, if there are any and they cannot."""
+        if "window" not in self.columns and "mask" not in self.columns:
+            return None
+        for name, shape in (("window", (4,)), ("mask", (MASK, MASK))):
+            column = self.columns.get(name)
+            if column is None or column.dtype.kind != "f" or column.shape[1:] != shape:
+                return f"its column {name!r} does not hold floats of shape {shape} for each source"
+        windows = self.columns["window"]
+        half_sides = windows[:, 2:]
+        if not (np.abs(windows) < MAX_COORDINATE).all() or (half_sides < 0).any():
+            return "its column 'window' holds a box that is not finite, or has a negative size"
+        return None
 
     def areas(self) -> NDArray:
         """Return the number of pixels of each label from 1 on."""
@@ -66,6 +119,17 @@ class Segments:
         parent = table[self.parent]
         parent[into[into > 0] - 1] = 0  # a source that takes others in may have lain on one of them, or on its child
         return replace(self, labels=table[self.labels], parent=parent).keep(into == 0)
+
+
+def first_outside(indices: NDArray, highest: int) -> int | None:
+    """Return one of the integer ``indices`` that is not within 0..highest, or None if all are."""
+    if not indices.size:
+        return None
+    # Read as unsigned, a negative number exceeds every positive one, so one pass tests both ends.
+    unsigned = indices.view(indices.dtype.str.replace("i", "u"))
+    if int(unsigned.max()) <= min(highest, np.iinfo(indices.dtype).max):
+        return None
+    return int(indices.flat[unsigned.argmax()])
 
 
 def relabel(labels: NDArray, table: NDArray, threads: Threads = SERIAL) -> None:

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
-from .segments import Segments
+from .segments import MASK, Segments
 
-MASK = 20  # samples along a side of a mask
 SHARPNESS = 4.0  # a mask times this is the logit of the chance that a pixel is inside
 
 
