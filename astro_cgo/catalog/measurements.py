@@ -13,12 +13,13 @@ from ..calibration.image import CalibratedBand
 from ..image.filters import FWHM_PER_SIGMA
 from ..interop import segmentation_image, source_catalog
 from ..segmentation.segments import Segments
+from .columns import choose_suffixes, describe_columns, suffixes_in
 from .flags import band_flags
 from .photometry import FLUXES, flux_columns, measure_fluxes
 from .psf_model import MATCHED_WIDTH
 from .sextractor import sextractor_table
 from .shapes import Shapes, shape_image
-from .table import describe_sources, suffixes, tolerating_bad_sources
+from .table import describe_sources, tolerating_bad_sources
 
 if TYPE_CHECKING:
     from photutils.segmentation import SegmentationImage, SourceCatalog
@@ -61,7 +62,11 @@ class Measurements:
 
     @cached_property
     def suffixes(self) -> dict[str, str]:
-        return dict(zip(self.names, suffixes(self.names), strict=True))
+        """What ends the names of each band's columns. Bands of the ``earlier`` table keep theirs."""
+        old_count = len(self.names) - len(self._new)
+        old = [] if self.earlier is None else suffixes_in(self.earlier, self.names[:old_count])
+        new = choose_suffixes(self.names[len(old) :], taken=old)
+        return dict(zip(self.names, old + new, strict=True))
 
     @cached_property
     def _image(self) -> "SegmentationImage":
@@ -98,6 +103,7 @@ class Measurements:
     @cached_property
     def table(self) -> Table:
         if self.earlier is not None and not self._new:
+            describe_columns(self.earlier, self.names)
             return self.earlier
         labels, count = self.segments.labels, len(self.segments.seed)
 
@@ -117,7 +123,9 @@ class Measurements:
                 table = self.earlier.copy()
             columns, flags = zip(*threads.map(measure, [self.bands[index] for index in self._new]), strict=True)
         table["flags"] |= np.bitwise_or.reduce(flags)
-        return Table([*table.itercols(), *(column for band in columns for column in band)], copy=False)
+        joined = Table([*table.itercols(), *(column for band in columns for column in band)], copy=False)
+        describe_columns(joined, self.names)
+        return joined
 
     def sextractor(self, band: CalibratedBand, *, vignettes: bool) -> Table:
         """Return one band's table in SExtractor's form."""

@@ -1,9 +1,7 @@
 """The joined table: one row a source, with its position, shape and flags, and its fluxes in each band."""
 
-import re
-import unicodedata
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -27,19 +25,6 @@ def tolerating_bad_sources() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         yield
-
-
-def suffixes(names: Sequence[str]) -> list[str]:
-    """Return what ends the names of each band's columns and files: its name, in letters that every format allows."""
-    result: list[str] = []
-    for number, name in enumerate(names, 1):
-        plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-        plain = re.sub(r"\W+", "_", plain).strip("_")[:40]
-        suffix = f"_{plain or f'band{number}'}" if name else ""
-        while suffix in result or re.match("_err(_|$)", suffix):
-            suffix = f"_band{number}{suffix}"
-        result.append(suffix)
-    return result
 
 
 def describe_sources(segments: Segments, shapes: Shapes, bands: list[CalibratedBand], wcs: Any) -> Table:
