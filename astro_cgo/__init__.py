@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .detectors.base import Detector
     from .detectors.cgo.detector import CGODetector
     from .detectors.networks.detector import HybridDetector, NetworkDetector, RCNNDetector
-    from .image.band import Band, Observation
+    from .image.band import Band, Chips, Observation
     from .io.reader import read
     from .priors.deblending import deblend_with_prior
     from .result import Result
@@ -17,6 +17,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Band",
     "CGODetector",
+    "Chips",
     "Detector",
     "Flag",
     "HybridDetector",
@@ -32,6 +33,7 @@ __all__ = [
 _HOMES = {
     "Band": "image.band",
     "CGODetector": "detectors.cgo.detector",
+    "Chips": "image.band",
     "Detector": "detectors.base",
     "Flag": "catalog.flags",
     "HybridDetector": "detectors.networks.detector",

@@ -72,8 +72,7 @@ def test_hst_chips(save, image):
         for name, plane in (("SCI", image), ("ERR", 0 * image + 1), ("DQ", dq))
     ]
     path = save("x_flt.fits", planes, TELESCOP="HST", FILTER1="CLEAR1L", FILTER2="F814W")
-    with pytest.raises(InputError, match=r"x_flt.fits\[SCI,2\]"):
-        read(path)
+    assert {name: chip.bands[0].error.max() for name, chip in read(path)} == {"2": 2, "1": 1}
     (band,) = read(f"{path}[SCI,1]").bands
     assert (band.name, band.error.max(), np.argwhere(band.mask).tolist()) == ("F814W", 1, [[0, 1]])
     assert read(f"{path}[sci, 2]").bands[0].error.max() == 2

@@ -1,5 +1,6 @@
 """From a science plane and the planes that belong to it, to bands."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from ..astrometry.grid import Grid
 from ..image.band import Band, union
 from . import headers, quality
+from .files import Plane
 from .roles import Bundle, Role
 
 NOISE_ROLES = (Role.ERROR, Role.VARIANCE, Role.INVERSE_VARIANCE, Role.WEIGHT)
@@ -42,13 +44,14 @@ def make_bands(
             name, data, unit, wcs=wcs, zero_point=zero_point, gain=headers.number(header, "GAIN"), header=header
         )
         said = [f"{name}: {science}" + f" layer {layer + 1}" * (len(cube) > 1)]
-        bad, saturated = None, _saturated(data, header)
+        bad, saturated = _outside_data_section(science, section), _saturated(data, header)
         if Role.MASK in extras:
-            bad, flagged, rule = quality.decode(
+            flagged_bad, flagged, rule = quality.decode(
                 bundle.extras[Role.MASK], extras[Role.MASK], name, bad_bits, whole=whole
             )
             saturated = union(saturated, flagged)
-            said.append(f"mask {bundle.extras[Role.MASK]} ({rule}: {np.count_nonzero(bad)} pixels)")
+            said.append(f"mask {bundle.extras[Role.MASK]} ({rule}: {np.count_nonzero(flagged_bad)} pixels)")
+            bad = union(bad, flagged_bad)
         for role in (role for role in NOISE_ROLES if role in extras):
             sigma = _to_sigma(extras[role], POWERS[role])
             if whole and np.isnan(sigma).all() and np.isfinite(data).any():
@@ -61,6 +64,21 @@ def make_bands(
         if zero_point is not None:
             said.append(f"zero point {zero_point:.3f}")
         yield replace(band, mask=union(bad), saturated=saturated), ", ".join(said)
+
+
+def _outside_data_section(plane: Plane, section: tuple[slice, slice] | None) -> NDArray | None:
+    """Return the overscan: the pixels outside DATASEC, unless that card is left over from another size of image."""
+    match = re.fullmatch(r"\[(\d+):(\d+),(\d+):(\d+)\]", str(plane.get("DATASEC")).replace(" ", ""))
+    if match is None:
+        return None
+    height, width = plane.shape[-2:]
+    left, right = sorted(map(int, match.group(1, 2)))
+    bottom, top = sorted(map(int, match.group(3, 4)))
+    if right > width or top > height or 2 * (right - left + 1) * (top - bottom + 1) < height * width:
+        return None
+    rows, columns = section or (slice(None), slice(None))
+    y, x = np.arange(1, height + 1)[rows], np.arange(1, width + 1)[columns]
+    return union(((y < bottom) | (y > top))[:, None] | (x < left) | (x > right))
 
 
 def _saturated(data: NDArray, header: Any) -> NDArray | None:

@@ -4,10 +4,10 @@ import os
 import re
 import threading
 import warnings
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +17,33 @@ from numpy.typing import NDArray
 
 from ..errors import AstroCGOError, InputError
 
-# What reading a damaged file raises.
-DAMAGE = (OSError, EOFError, ValueError, TypeError, KeyError, IndexError, zlib.error, fits.VerifyError, AstropyWarning)
-_WARNINGS_LOCK = threading.Lock()  # the warning filters belong to the whole process
-INHERITED = re.compile(r"(?!NAXIS|BITPIX|BZERO|BSCALE|BLANK|SIMPLE|EXT|COMMENT|HISTORY|C[A-Z]+\d|P[CV]\d|[AB]P?_).+")
+Section = tuple[slice, slice]  # some rows and columns of an image
+
+# The cards that an extension takes from the primary header: all but those of an HDU's own layout, scaling and WCS.
+INHERITED = re.compile(
+    r"(?!NAXIS|BITPIX|BZERO|BSCALE|BLANK|SIMPLE|EXT|DATASEC|COMMENT|HISTORY|C[A-Z]+\d|P[CV]\d|[AB]P?_).+"
+)
+_WARNINGS_LOCK = threading.RLock()
 
 
 @contextmanager
-def reporting_damage(path: Path) -> Iterator[None]:
+def without_warnings(category: type[Warning] = AstropyWarning) -> Iterator[None]:
+    """Silence a kind of warning. The filters belong to the whole process, so threads take turns."""
+    with _WARNINGS_LOCK, warnings.catch_warnings():
+        warnings.simplefilter("ignore", category)
+        yield
+
+
+@contextmanager
+def reporting_damage(path: Path, file_format: str = "FITS") -> Iterator[None]:
     """Turn whatever goes wrong in reading a file into one clear error."""
     try:
         yield
-    except AstroCGOError:
+    except (AstroCGOError, MemoryError):
         raise
-    except DAMAGE as error:
-        reason = (
-            getattr(error, "strerror", None) or f"it is truncated, damaged or not FITS ({str(error).split('. ')[0]})"
-        )
+    except Exception as error:  # each decompressor has exceptions of its own, and a damaged header can cause any
+        first_sentence = str(error).split(". ")[0]
+        reason = getattr(error, "strerror", None) or f"it is truncated, damaged or not {file_format} ({first_sentence})"
         raise InputError(f"cannot read {path}: {' '.join(reason.split())}") from error
 
 
@@ -41,8 +51,8 @@ def reporting_damage(path: Path) -> Iterator[None]:
 def open_fits(path: Path) -> Iterator[fits.HDUList]:
     """Open a local file with all its headers read, so that a truncated one fails at once."""
     with ExitStack() as stack:
-        with reporting_damage(path), _WARNINGS_LOCK, warnings.catch_warnings():
-            warnings.simplefilter("ignore", AstropyWarning)  # about cards that break the standard, which are common
+        # Most warnings are about cards that break the standard, which are common and harmless.
+        with reporting_damage(path), without_warnings():
             warnings.filterwarnings("error", "(?s).*(truncated|Error validating header)", AstropyWarning)
             file = stack.enter_context(path.open("rb"))
             hdus = stack.enter_context(fits.open(file, memmap=False, lazy_load_hdus=False, decompress_in_memory=True))
@@ -51,39 +61,93 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """An image or cube in a file. Its ``header`` also has the primary header's cards, where they are not its own."""
+    """An image or cube in an open file.
+
+    Attributes
+    ----------
+    path : Path
+    hdus : HDUList
+        All of the file.
+    index : int
+        Which HDU it is.
+    shape : tuple of int
+        Without the leading axes of length 1.
+    chosen : bool
+        Whether the user named this HDU.
+    chip : str
+        The chip of a camera that it belongs to. Empty unless the file holds several.
+    """
 
     path: Path
     hdus: fits.HDUList
     index: int
-    header: fits.Header
-    shape: tuple[int, ...]  # with no degenerate axes
-    chosen: bool  # whether the user named this HDU
+    shape: tuple[int, ...]
+    chosen: bool
+    chip: str = ""
 
     @property
     def hdu(self) -> Any:
         return self.hdus[self.index]
 
-    @property
+    @cached_property
     def name(self) -> str:
+        """The HDU's name, unless it is one that astropy or fpack gave."""
         return "" if self.hdu.name in ("PRIMARY", "COMPRESSED_IMAGE") else self.hdu.name
 
-    def __str__(self) -> str:
-        if sum(is_image(hdu) for hdu in self.hdus) == 1:
-            return self.path.name
-        if not self.name:
-            return f"{self.path.name}[{self.index}]"
-        repeated = sum(hdu.name == self.name for hdu in self.hdus) > 1
-        return f"{self.path.name}[{self.name}{f',{self.hdu.ver}' * repeated}]"
+    @cached_property
+    def stem(self) -> str:
+        """The file's name without its endings."""
+        return re.sub(r"(\.(fits?|fts|fz|gz|bz2|zip|asdf))+$", "", self.path.name, flags=re.IGNORECASE)
 
-    def load(self, section: tuple[slice, slice] | None = None) -> NDArray:
+    @cached_property
+    def header(self) -> fits.Header:
+        """A copy of the HDU's cards and those that it inherits. `get` is quicker for a few."""
+        with reporting_damage(self.path), without_warnings():
+            header = self.hdu.header.copy()
+            inherited = (card for card in self.hdus[0].header.cards if INHERITED.fullmatch(card.keyword))
+            header.extend(inherited, unique=True)
+            for card in header.cards:
+                card.verify("silentfix+ignore")
+        return header
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """Return the value of one of the cards of `header`."""
+        for header in (self.hdu.header, self.hdus[0].header) if INHERITED.fullmatch(key) else (self.hdu.header,):
+            if key in header:
+                try:
+                    return header[key]
+                except fits.VerifyError:  # the card breaks the standard, and is mended in the copy
+                    return self.header.get(key, default)
+        return default
+
+    @property
+    def selector(self) -> str:
+        """What picks this HDU, between brackets after the file's name."""
+        if not self.name:
+            return str(self.index)
+        namesakes = [hdu.ver for hdu in self.hdus if hdu.name == self.name]
+        if len(namesakes) == 1:
+            return self.name
+        return f"{self.name},{self.hdu.ver}" if namesakes.count(self.hdu.ver) == 1 else str(self.index)
+
+    def __str__(self) -> str:
+        if not any(is_image(hdu) for hdu in self.hdus if hdu is not self.hdu):
+            return self.path.name
+        return f"{self.path.name}[{self.selector}]"
+
+    def load(self, section: Section | None = None) -> NDArray:
         """Return the pixels, or only some rows and columns, as a (band, y, x) cube."""
         with reporting_damage(self.path):
             data = self.hdu.data if section is None else self.hdu.section[(..., *section)]
             return data.reshape(-1, *data.shape[-2:])
 
+    def unload(self) -> None:
+        """Drop the HDU's hold on the pixels that `load` read. They can be read again."""
+        vars(self.hdu).pop("data", None)
+
 
 def is_image(hdu: Any) -> bool:
+    """Return whether an HDU holds pixels on two or more axes."""
     return hdu.is_image and len(hdu.shape) >= 2 and min(hdu.shape) > 0
 
 
@@ -94,29 +158,31 @@ def split_selector(spec: str | os.PathLike) -> tuple[Path, Any]:
     if match is None or os.path.exists(text):
         return Path(text), None
     path, name, version = match.groups()
-    return Path(path), (name, int(version)) if version else int(name) if name.isdigit() else name
+    if version:
+        return Path(path), (name, int(version))
+    return Path(path), int(name) if name.isdigit() else name
 
 
 def list_planes(path: Path, hdus: fits.HDUList, selector: Any) -> list[Plane]:
     """Return every image of a file, with the one that ``selector`` names marked."""
+    planes = []
+    with reporting_damage(path):
+        chosen = None if selector is None else _select(path, hdus, selector)
+        for index, hdu in enumerate(hdus):
+            if is_image(hdu):
+                leading_axes = (size for size in hdu.shape[:-2] if size > 1)
+                planes.append(Plane(path, hdus, index, (*leading_axes, *hdu.shape[-2:]), chosen=hdu is chosen))
+    if not any(plane.chosen or selector is None for plane in planes):
+        looked_at = hdus if chosen is None else [chosen]
+        has_table = any(isinstance(hdu, fits.BinTableHDU | fits.TableHDU) for hdu in looked_at)
+        where = path if selector is None else f"HDU {selector} of {path}"
+        raise InputError(f"{where} holds {'a table, not an' if has_table else 'no'} image")
+    return planes
+
+
+def _select(path: Path, hdus: fits.HDUList, selector: Any) -> Any:
     try:
-        chosen = None if selector is None else hdus[selector]
+        return hdus[selector]
     except (KeyError, IndexError):
         names = ", ".join(f"{index} {hdu.name}".strip() for index, hdu in enumerate(hdus))
         raise InputError(f"{path} has no HDU {selector}: it has {names}") from None
-    planes = []
-    for index, hdu in enumerate(hdus):
-        if is_image(hdu):
-            header = hdu.header.copy()
-            header.extend((c for c in hdus[0].header.cards if INHERITED.fullmatch(c.keyword)), unique=True)
-            for card in header.cards:
-                card.verify("silentfix+ignore")
-            shape = (*(size for size in hdu.shape[:-2] if size > 1), *hdu.shape[-2:])
-            planes.append(Plane(path, hdus, index, header, shape, hdu is chosen))
-    if not any(plane.chosen or selector is None for plane in planes):
-        tables = any(
-            isinstance(hdu, fits.BinTableHDU | fits.TableHDU) for hdu in (hdus if chosen is None else [chosen])
-        )
-        where = path if selector is None else f"HDU {selector} of {path}"
-        raise InputError(f"{where} holds {'a table, not an' if tables else 'no'} image")
-    return planes

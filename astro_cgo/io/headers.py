@@ -45,7 +45,7 @@ def parse_unit(text: Any) -> u.UnitBase | None:
     )
 
 
-def filter_name(header: fits.Header) -> str:
+def filter_name(header: Any) -> str:
     """Return the first word of the filter's name, or an empty string."""
     for key in ("PUPIL", "FILTER", "FILTER1", "FILTER2", "FILTNAM1", "BAND"):
         words = str(header.get(key) or "").split()

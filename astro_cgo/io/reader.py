@@ -1,16 +1,21 @@
 """From the files that an archive gives to bands on one grid."""
 
 import os
+import threading
+import weakref
 from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
 from .._threads import Threads
 from ..astrometry.grid import Grid
 from ..errors import InputError
-from ..image.band import Observation
+from ..image.band import Chips, Observation
 from ..registration import observe
 from .bands import make_bands
+from .plan import Inventory, Plan
 from .request import Paths, Request
 
 
@@ -25,7 +30,7 @@ def read(
     zero_point: float | Sequence[float] | None = None,
     grid: str | os.PathLike | Grid | None = None,
     n_threads: int | None = None,
-) -> Observation:
+) -> Observation | Chips:
     """Read FITS files as bands on one pixel grid, ready for any detector.
 
     Error, variance, weight and quality planes are known by their names and headers, among the
@@ -57,15 +62,68 @@ def read(
     return read_request(Request(files, error, variance, weight, mask, bad_bits, bands, zero_point, grid), n_threads)
 
 
-def read_request(request: Request, n_threads: int | None = None) -> Observation:
-    with request.open() as plan, Threads(n_threads) as threads:
-        plan.check_size()
+def read_request(request: Request, n_threads: int | None = None) -> Observation | Chips:
+    """Return the observation that a request names or, if its files hold several chips, those."""
+    with ExitStack() as stack:
+        inventory = request.inventory(stack)
+        plan = inventory.plan()
+        if plan.chips:
+            return Chips(plan.chips, _ChipReader(request, n_threads, inventory, stack.pop_all()))
+        return _read_plan(plan, request, n_threads)
+
+
+def read_one(request: Request, n_threads: int | None = None) -> Observation:
+    """Return the observation that a request names, for work that needs one image."""
+    with request.open() as plan:
+        if plan.chips:
+            first = plan.bundles[0].science
+            raise InputError(
+                f"{first.path.name} holds {len(plan.chips)} chips, and this needs one image: "
+                f"name a chip as file.fits[CHIP], as in {first}"
+            )
+        return _read_plan(plan, request, n_threads)
+
+
+class _ChipReader:
+    """Reads one chip at a time. The files stay open for as long as it lives, so their headers are parsed once."""
+
+    def __init__(self, request: Request, n_threads: int | None, inventory: Inventory, files: ExitStack) -> None:
+        self._request = request.absolute()
+        self._n_threads = n_threads
+        self._inventory = inventory
+        self._lock = threading.Lock()  # all chips share the files' handles
+        weakref.finalize(self, files.close)
+
+    def __call__(self, chip: str) -> Observation:
+        if chip not in self._inventory.chips:
+            raise InputError(f"there is no chip {chip!r}: the files have {', '.join(self._inventory.chips)}")
+        with self._lock:
+            plan = self._inventory.plan(chip)
+            try:
+                return _read_plan(plan, self._request, self._n_threads)
+            finally:
+                for plane in plan.planes:
+                    plane.unload()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen_chips, (self._request, self._n_threads)
+
+
+def _reopen_chips(request: Request, n_threads: int | None) -> _ChipReader:
+    with ExitStack() as stack:
+        inventory = request.inventory(stack)
+        return _ChipReader(request, n_threads, inventory, stack.pop_all())
+
+
+def _read_plan(plan: Plan, request: Request, n_threads: int | None) -> Observation:
+    plan.check_size()
+    with Threads(n_threads) as threads:
         # The HDUs of one file share its handle, so each file is read by one thread.
         used = plan.planes
         threads.map(lambda path: [p.load() for p in used if p.path == path], dict.fromkeys(p.path for p in used))
         names = iter(plan.names)
         made = [pair for bundle in plan.bundles for pair in make_bands(bundle, names, request.bad_bits)]
-    if all(np.isnan(band.data[::8, ::8]).all() and np.isnan(band.data).all() for band, _ in made):
+    if not plan.chips and all(np.isnan(band.data[::8, ::8]).all() and np.isnan(band.data).all() for band, _ in made):
         raise InputError(f"{', '.join(str(bundle.science) for bundle in plan.bundles)}: every pixel is NaN")
     notes = (*(note for _, note in made), *plan.notes)
     observation = Observation(tuple(band for band, _ in made), notes=notes, files=tuple(request.absolute().paths))

@@ -18,6 +18,7 @@ class Role(enum.StrEnum):
     INVERSE_VARIANCE = "inverse variance"
     WEIGHT = "weight"
     MASK = "mask"
+    BACKGROUND = "background"
     OTHER = "other"
 
 
@@ -45,11 +46,6 @@ class Bundle:
     extras: dict[Role, Plane] = field(default_factory=dict)
 
 
-def stem(plane: Plane) -> str:
-    """Return the file's name without its endings."""
-    return re.sub(r"(\.(fits?|fts|fz|gz|bz2|zip))+$", "", plane.path.name, flags=re.IGNORECASE)
-
-
 def words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text)
 
@@ -72,15 +68,22 @@ def hdu_role(plane: Plane) -> Role | None:
 
 def role_of(plane: Plane) -> Role | None:
     """Return a plane's role, or None if nothing tells. A file's name outranks cards copied from its image."""
-    own, named = hdu_role(plane), _role_in(stem(plane))
+    own, named = hdu_role(plane), _role_in(plane.stem)
     if own not in (None, Role.SCIENCE):
         return own
     if named not in (None, Role.SCIENCE) and not (own and any(_role_in(hdu.name) == Role.ERROR for hdu in plane.hdus)):
         return named
-    if re.match(r"1 ?/.*(\^|\*\*)2", str(plane.header.get("BUNIT"))):
+    if re.match(r"1 ?/.*(\^|\*\*)2", str(plane.get("BUNIT"))):
         return Role.INVERSE_VARIANCE
-    cards = (_role_in(str(plane.header.get(key, ""))) for key in ("IMTYPE", "PRODTYPE"))
+    cards = (_role_in(str(plane.get(key, ""))) for key in ("IMTYPE", "PRODTYPE"))
     return next((role for role in cards if role not in (None, Role.SCIENCE)), own)
+
+
+def science_planes(planes: list[Plane]) -> list[Plane]:
+    """Return those planes of a file that say they are science or, if none does, those that say nothing."""
+    roles = [role_of(plane) for plane in planes]
+    wanted = Role.SCIENCE if Role.SCIENCE in roles else None
+    return [plane for plane, role in zip(planes, roles, strict=True) if role == wanted]
 
 
 def sort_out(files: list[list[Plane]], given: set[Role]) -> tuple[list[Bundle], list[str]]:
@@ -88,7 +91,7 @@ def sort_out(files: list[list[Plane]], given: set[Role]) -> tuple[list[Bundle], 
 
     The roles that the user has ``given`` are not looked for; one kind of noise plane stands for all.
     """
-    if given - {Role.MASK}:
+    if given - {Role.MASK, Role.BACKGROUND}:
         given = given | {Role.ERROR, Role.VARIANCE, Role.INVERSE_VARIANCE, Role.WEIGHT}
     bundles: list[Bundle] = []
     others: list[tuple[Plane, Role]] = []
@@ -119,17 +122,30 @@ def sort_out(files: list[list[Plane]], given: set[Role]) -> tuple[list[Bundle], 
     return bundles, notes
 
 
+def _label(plane: Plane) -> list[str]:
+    """Return the words of a plane's file and HDU. A chip's name says nothing of its band."""
+    return words(plane.stem if plane.chip else f"{plane.stem} {plane.name}")
+
+
 def _key(plane: Plane) -> set[str]:
     """Return the words of a plane's names, less those that tell its role."""
-    return {word for word in words(f"{stem(plane)} {plane.name}") if word.lower() not in ROLE_OF}
+    return {word for word in _label(plane) if word.lower() not in ROLE_OF}
 
 
 def _owners(plane: Plane, role: Role, bundles: list[Bundle], *, lenient: bool) -> list[Bundle]:
     """Return the bundles that an extra plane belongs to; if ``lenient``, it may be another chip's."""
     key, version = _key(plane), plane.hdu.ver
+    if plane.chip:
+        bundles = [bundle for bundle in bundles if bundle.science.chip == plane.chip]
+        if not bundles:
+            return []
     at_home = [bundle for bundle in bundles if bundle.science.path == plane.path]
     fitting = [bundle for bundle in at_home or bundles if bundle.science.shape[-2:] == plane.shape[-2:]]
-    same_key = [bundle for bundle in fitting if _key(bundle.science) == key and bundle.science.hdu.ver == version]
+    same_key = [
+        bundle
+        for bundle in fitting
+        if _key(bundle.science) == key and (plane.chip or bundle.science.hdu.ver == version)
+    ]
     if len(same_key) == 1 or (at_home and lenient):
         return same_key
     if at_home:  # it belongs to the science HDU before it
@@ -149,8 +165,8 @@ def _owners(plane: Plane, role: Role, bundles: list[Bundle], *, lenient: bool) -
         return [fitting[scores.index(max(scores))]]
     if role == Role.MASK and key <= common:
         return fitting
-    name = filter_name(plane.header)
-    alike = [bundle for bundle in fitting if name and filter_name(bundle.science.header) == name]
+    name = filter_name(plane)
+    alike = [bundle for bundle in fitting if name and filter_name(bundle.science) == name]
     if len(alike) != 1:
         raise InputError(f"cannot tell which band the {role} plane {plane} belongs to: {OPTIONS}")
     return alike
@@ -158,13 +174,13 @@ def _owners(plane: Plane, role: Role, bundles: list[Bundle], *, lenient: bool) -
 
 def band_names(planes: list[Plane]) -> list[str]:
     """Name each band after its filter, or else after the words that tell its file or HDU from the others."""
-    labels = [words(f"{stem(plane)} {plane.name}") for plane in planes]
+    labels = [_label(plane) for plane in planes]
     common = set(labels[0]).intersection(*labels) if len(planes) > 1 else set()
     tries = [
-        [filter_name(plane.header) for plane in planes],
+        [filter_name(plane) for plane in planes],
         ["_".join(word for word in label if word not in common and word.lower() not in ROLE_OF) for label in labels],
         ["_".join(label) for label in labels],
-        [f"{plane.path.absolute().parent.name}_{stem(plane)}" for plane in planes],
+        [f"{plane.path.absolute().parent.name}_{plane.stem}" for plane in planes],
         [f"band{number}" for number in range(1, len(planes) + 1)],
     ]
     names = next(names for names in tries if all(names) and len(set(names)) == len(names))
