@@ -1,6 +1,9 @@
 """Training of the networks, and their export to ONNX. Only this package imports PyTorch."""
 
+from ..detectors.networks.runtime import disable_telemetry
 from ..errors import needing
+
+disable_telemetry()  # PyTorch's exporter may start ONNX Runtime
 
 with needing("train", "training"):
     from .lessons import Injected, Labelled, Referenced

@@ -1,4 +1,4 @@
-"""Which of the network's sources to keep. The network judges, and a test of significance holds it to ``alpha``."""
+"""Which of the network's sources to keep: the classifier decides, and a test of significance holds it to ``alpha``."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,47 +8,67 @@ from ...filtering.significance import gaussian_level
 from ...image.filters import FWHM_PER_SIGMA, smooth_at
 from .inference import Instances
 from .masks import seeds_of
+from .parameters import InferenceParameters
 
-LEAST_LOGIT = 0.05  # at the default alpha, and at any for a source that cannot be noise...
-BEYOND_DOUBT = 1.0  # ...because its S/N is this far above the significant level
-LOGIT_SLOPE = 1.1  # how much lower a doubtful source may score for each factor of e in alpha
-# The heads are timid about a diffuse source, so one of this radius, in FWHMs, that the tree found too gets a bonus.
-DIFFUSE_RADIUS, DIFFUSE_BONUS = 2.0, 1.0
-SLACK = 0.12  # how far below the significant level a compact source may be, as the network drops some noise itself
-TUNED_SLACK = 0.6  # the same for a fine-tuned model, which knows a PSF that the round filter does not match
-WIDE_SHARE = 1.0  # of alpha, for the test at a source's own scale
+HALF_LIGHT_PER_VARIANCE = 1.39  # a Gaussian's squared half-light radius over its variance: 2 ln 2
 
 
-def _doubtful_logit(alpha: float) -> float:
-    return LEAST_LOGIT - LOGIT_SLOPE * max(float(np.log(alpha / DEFAULT_ALPHA)), 0)
+def _marginal_logit(alpha: float, parameters: InferenceParameters) -> float:
+    """Return the logit that a source needs if it is faint enough to be noise."""
+    laxness = max(float(np.log(alpha / DEFAULT_ALPHA)), 0)
+    return parameters.min_logit - parameters.logit_per_log_alpha * laxness
 
 
-def least_logit(alpha: float) -> float:
+def lowest_accepted_logit(alpha: float, parameters: InferenceParameters) -> float:
     """Return the lowest logit that `accept` may pass."""
-    return _doubtful_logit(alpha) - DIFFUSE_BONUS
+    return _marginal_logit(alpha, parameters) - parameters.diffuse_logit_bonus
 
 
-def accept(found: Instances, channels: Channels, alpha: float, *, tuned: bool = False) -> NDArray:
+def accept(
+    found: Instances, channels: Channels, alpha: float, parameters: InferenceParameters, *, tuned: bool = False
+) -> NDArray:
     """Return which sources score high enough, and are significant as compact ones or at their own scale."""
-    matched, radius = channels.matched, found.boxes[:, 4]
-    seeds, steps = seeds_of(found, matched.shape), np.array([-1, 0, 1])
-    height = matched.take(seeds[:, None] + (steps[:, None] * matched.shape[1] + steps).ravel(), mode="clip").max(1)
-    faint = height < 3 * channels.snr_threshold
-    logits = found.logits + DIFFUSE_BONUS * faint * (
-        found.from_tree & (radius > DIFFUSE_RADIUS * FWHM_PER_SIGMA * channels.psf_sigma)
-    )
-    likely = logits > np.where(height > channels.snr_threshold + BEYOND_DOUBT, LEAST_LOGIT, _doubtful_logit(alpha))
-    significant = height > channels.snr_threshold - (TUNED_SLACK if tuned else SLACK)
+    threshold = channels.snr_threshold
+    radius = found.boxes[:, 4]
+    seeds = seeds_of(found, channels.matched.shape)
+    peak_snr = _highest_nearby(channels.matched, seeds)
 
-    # A Gaussian's squared half-light radius is 1.39 times its variance.
-    extra = np.sqrt(np.maximum(radius**2 / 1.39 - channels.filter_sigma**2, 1e-9))
-    scale = np.where(likely & ~significant & (extra > 0.6 * channels.filter_sigma), np.rint(2 * np.log2(extra)), np.nan)
-    for step in np.unique(scale[np.isfinite(scale)]):
-        sigma, rows = float(2 ** (step / 2)), np.flatnonzero(scale == step)
-        left = 1 / (1 + 2 * channels.roughness * sigma**2)  # of the noise's variance, and of its roughness
-        level = gaussian_level(alpha * WIDE_SHARE / (channels.roughness * left))
-        level += (
-            max(channels.snr_threshold - gaussian_level(alpha / 2 / channels.roughness), 0) * left**0.5
-        )  # for any skew
-        significant[rows] = smooth_at(matched, sigma, seeds[rows]) > level * left**0.5
+    faint = peak_snr < parameters.diffuse_max_snr * threshold
+    diffuse = radius > parameters.diffuse_min_radius * FWHM_PER_SIGMA * channels.psf_sigma
+    logits = found.logits + parameters.diffuse_logit_bonus * (faint & diffuse & found.from_tree)
+    certain = peak_snr > threshold + parameters.certain_snr_excess
+    likely = logits > np.where(certain, parameters.min_logit, _marginal_logit(alpha, parameters))
+
+    slack = parameters.tuned_snr_slack if tuned else parameters.snr_slack
+    significant = peak_snr > threshold - slack
+
+    # An extended source that fails gets a second test, with the matched filter widened to its own size.
+    extra_sigma = np.sqrt(np.maximum(radius**2 / HALF_LIGHT_PER_VARIANCE - channels.filter_sigma**2, 1e-9))
+    extended = extra_sigma > parameters.min_extra_smoothing * channels.filter_sigma
+    retested = likely & ~significant & extended
+    half_octaves = np.rint(2 * np.log2(extra_sigma))  # sources of a like size share a filter
+    for step in np.unique(half_octaves[retested]):
+        sigma = float(2 ** (step / 2))
+        rows = np.flatnonzero(retested & (half_octaves == step))
+        significant[rows] = smooth_at(channels.matched, sigma, seeds[rows]) > _smoothed_threshold(
+            channels, alpha, sigma
+        )
     return likely & significant
+
+
+def _highest_nearby(image: NDArray, pixels: NDArray) -> NDArray:
+    """Return the highest value among the 3 x 3 pixels about each flat index."""
+    steps = np.array([-1, 0, 1])
+    offsets = (steps[:, None] * image.shape[1] + steps).ravel()
+    return image.take(pixels[:, None] + offsets, mode="clip").max(1)
+
+
+def _smoothed_threshold(channels: Channels, alpha: float, sigma: float) -> float:
+    """Return the level that noise passes at the rate ``alpha``, once the matched channel is smoothed further."""
+    variance_left = 1 / (1 + 2 * channels.roughness * sigma**2)  # the roughness falls by the same factor
+    level = gaussian_level(alpha / (channels.roughness * variance_left))
+
+    # Skewed noise has raised the threshold above the Gaussian one. Smoothing removes only a part of the skew.
+    skew_allowance = max(channels.snr_threshold - gaussian_level(alpha / 2 / channels.roughness), 0)
+    level += skew_allowance * variance_left**0.5
+    return level * variance_left**0.5

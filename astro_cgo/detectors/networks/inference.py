@@ -1,4 +1,4 @@
-"""From an image's planes to scored boxes with masks: tile by tile, and again more coarsely for the largest."""
+"""From an image's planes to scored boxes with masks: tile by tile, and again on a binned image for the largest."""
 
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -10,23 +10,18 @@ from numpy.typing import NDArray
 from ...hierarchy.graph import find_duplicates
 from ...segmentation.soft_masks import MASK
 from .inputs import ZOOM, Inputs
-from .layout import CLASSES, STRIDES, WINDOW, decode, head_inputs
+from .layout import BOX_COLUMNS, CLASSES, HEAD_VALUES, STRIDES, WINDOW, decode, head_inputs
 from .model import Model
+from .parameters import InferenceParameters
 from .proposals import Proposals, Tree, from_centres, same_centre, suppress
 from .rows import Rows
 
-TILE, MARGIN = 1280, 160  # the most pixels along a side that a tile answers for, and how far it sees past them
-BATCH = 2048  # boxes in one run of the heads
-SECOND_LOOK = 0.15  # a box whose log size changes by more than this has its mask drawn again
-DOUBTFUL = 1.5  # so has one with a lower logit, which becomes the mean of both looks
-# A coarser view is asked about sources of a greater radius than GIANT. It redraws those that it finds
-# much larger, and all beyond LARGE. It adds one of its own if the logit is above SURE.
-GIANT, LARGE, SURE = 50, 110, 2.0
+SEAM = 3  # input pixels: tiles share the sources this near their cores' edge, so that none is lost to both
 
 
 @dataclass(frozen=True)
 class Instances(Rows):
-    """Sources in some pixels. A mask spans its ``window``: x, y, half-width and half-height."""
+    """The sources that the network gives. A mask spans its window: x, y, half-width and half-height."""
 
     boxes: NDArray
     logits: NDArray
@@ -38,113 +33,177 @@ class Instances(Rows):
     @property
     def sizes(self) -> NDArray:
         """The radius of a circle of each mask's area."""
-        return np.sqrt(4 / np.pi * (self.masks > 0).mean((1, 2)) * self.windows[:, 2] * self.windows[:, 3])
+        filled_share = (self.masks > 0).mean((1, 2))
+        return np.sqrt(4 / np.pi * filled_share * self.windows[:, 2] * self.windows[:, 3])
 
 
-def find_instances(model: Model, inputs: Inputs, tree: Tree | None, least: float, smallest: float = 0) -> Instances:
-    """Return the sources whose logits pass ``least``, in the image's pixels, skipping boxes under ``smallest``."""
-    tiles = [(rows, columns) for rows in _spans(inputs.coadd.shape[0]) for columns in _spans(inputs.coadd.shape[1])]
-    found = reduce(Instances.__add__, (_search_tile(model, inputs, tree, *tile, least, smallest) for tile in tiles))
-    if len(tiles) > 1:
+def find_instances(
+    model: Model,
+    inputs: Inputs,
+    tree: Tree | None,
+    parameters: InferenceParameters,
+    min_logit: float,
+    min_half_width: float = 0,
+) -> Instances:
+    """Return the sources whose logits pass ``min_logit``, in the image's pixels.
+
+    The centre map's boxes are skipped if they are smaller than ``min_half_width``, in input pixels.
+    """
+    height, width = inputs.coadd.shape
+    of_tiles = [
+        _Tile(model, inputs, parameters, rows, columns).search(tree, min_logit, min_half_width)
+        for rows in _spans(height, parameters.tile_size)
+        for columns in _spans(width, parameters.tile_size)
+    ]
+    found = reduce(Instances.__add__, of_tiles)
+    if len(of_tiles) > 1:
         found = found[suppress(found.boxes, found.logits, inputs.fwhm)]
-    windows = inputs.to_image(np.pad(found.windows, ((0, 0), (0, 1))))[:, :4]
-    found = replace(found, boxes=inputs.to_image(found.boxes), windows=windows)
-    return _add_giants(found, model, inputs) if min(inputs.coadd.shape) > 2 * GIANT else found
+
+    windows_as_boxes = np.pad(found.windows, ((0, 0), (0, 1)))
+    found = replace(found, boxes=inputs.to_image(found.boxes), windows=inputs.to_image(windows_as_boxes)[:, :4])
+    if min(height, width) > 2 * parameters.giant_radius:
+        found = _add_giants(found, model, inputs, parameters)
+    return found
 
 
-def _spans(size: int) -> list[slice]:
+def _spans(size: int, longest: int) -> list[slice]:
     """Cut an axis into even parts that start at multiples of the last stride."""
-    count = -(-size // TILE)
-    step = -(-size // count // STRIDES[-1]) * int(STRIDES[-1]) if count > 1 else size
+    count = -(-size // longest)
+    if count == 1:
+        return [slice(0, size)]
+    stride = int(STRIDES[-1])
+    step = -(-size // (count * stride)) * stride
     return [slice(start, start + step) for start in range(0, size, step)]
 
 
-def _search_tile(
-    model: Model, inputs: Inputs, tree: Tree | None, rows: slice, columns: slice, least: float, smallest: float
-) -> Instances:
-    seen = [slice(max(part.start - MARGIN, 0), part.stop + MARGIN) for part in (rows, columns)]
-    origin = np.array([seen[1].start, seen[0].start, 0, 0, 0])
-    feed = inputs.tile(*seen)
-    shape = feed["planes"].shape[2:]
-    features, centres = model.backbone(feed)
+class _Tile:
+    """Runs the backbone on a core with its margin, and finds the sources that are centred in the core."""
 
-    def owned(proposals: Proposals) -> Proposals:
-        """Keep those in the tile, or just past it: a source on a seam must not be lost to both sides."""
+    def __init__(
+        self, model: Model, inputs: Inputs, parameters: InferenceParameters, rows: slice, columns: slice
+    ) -> None:
+        self._model = model
+        self._inputs = inputs
+        self._parameters = parameters
+        self._core = rows, columns
+
+        margin = parameters.tile_margin
+        top, left = max(rows.start - margin, 0), max(columns.start - margin, 0)
+        feed = inputs.tile(slice(top, rows.stop + margin), slice(left, columns.stop + margin))
+        self._origin = np.array([left, top, 0, 0, 0])  # as a box
+        self._shape = feed["planes"].shape[2:]
+        self._features: Any
+        self._features, self._centre_map = model.backbone(feed)
+
+    def search(self, tree: Tree | None, min_logit: float, min_half_width: float) -> Instances:
+        fwhm = self._inputs.fwhm
+        proposals = from_centres(self._centre_map, self._shape, fwhm)
+        proposals = proposals[proposals.boxes[:, 2:4].max(1) > min_half_width]
+        proposals = self._in_core(replace(proposals, boxes=proposals.boxes + self._origin))
+        if tree is not None:
+            proposals = tree.join(self._in_core(tree.nodes), proposals, fwhm)
+
+        values, masks = self._run_heads(proposals)
+        logits = values[:, 0]
+        boxes = decode(proposals.boxes, values[:, -BOX_COLUMNS:])
+        kept = np.flatnonzero(logits > min_logit)
+        if tree is not None:
+            kept = kept[_best_along_branches(boxes[kept], logits[kept], proposals.node[kept], tree, fwhm)]
+        kept = kept[suppress(boxes[kept], logits[kept], fwhm)]
+        return self._refine(proposals[kept], boxes[kept], values[kept], masks[kept])
+
+    def _in_core(self, proposals: Proposals) -> Proposals:
+        rows, columns = self._core
         x, y = proposals.boxes[:, :2].T
-        return proposals[(x > columns.start - 3) & (x < columns.stop + 2) & (y > rows.start - 3) & (y < rows.stop + 2)]
+        in_columns = (x > columns.start - SEAM) & (x < columns.stop - 1 + SEAM)
+        in_rows = (y > rows.start - SEAM) & (y < rows.stop - 1 + SEAM)
+        return proposals[in_columns & in_rows]
 
-    def look(proposals: Proposals) -> tuple[NDArray, NDArray]:
-        return _run_heads(model, features, replace(proposals, boxes=proposals.boxes - origin), inputs.conditions, shape)
+    def _run_heads(self, proposals: Proposals) -> tuple[NDArray, NDArray]:
+        """Return the values and the mask of each proposal."""
+        all_values = [np.zeros((0, HEAD_VALUES), np.float32)]
+        all_masks = [np.zeros((0, MASK**2), np.float32)]
+        batch = self._parameters.boxes_per_batch
+        for start in range(0, len(proposals.boxes), batch):
+            part = proposals[start : start + batch]
+            feed = head_inputs(part.boxes - self._origin, part.attributes, self._inputs.conditions, self._shape)
+            values, masks = self._model.heads(self._features, feed)
+            all_values.append(values)
+            all_masks.append(masks)
+        return np.concatenate(all_values), np.concatenate(all_masks)
 
-    proposals = from_centres(centres, shape, inputs.fwhm)
-    proposals = proposals[proposals.boxes[:, 2:4].max(1) > smallest]
-    proposals = owned(replace(proposals, boxes=proposals.boxes + origin))
-    if tree is not None:
-        proposals = tree.join(owned(tree.nodes), proposals, inputs.fwhm)
-    values, masks = look(proposals)
-    logits, boxes = values[:, 0], decode(proposals.boxes, values[:, -5:])
-    kept = np.flatnonzero(logits > least)
-    if tree is not None:
-        kept = kept[_prune(boxes[kept], logits[kept], proposals.node[kept], tree, inputs.fwhm)]
-    kept = kept[suppress(boxes[kept], logits[kept], inputs.fwhm)]
+    def _refine(self, proposals: Proposals, boxes: NDArray, values: NDArray, masks: NDArray) -> Instances:
+        """Run the heads again on the refined ``boxes`` that have a marginal score, or that changed much in size."""
+        logits = values[:, 0]
+        marginal = logits < self._parameters.rescore_logit
+        size_change = np.abs(np.log(boxes[:, 2:4] / proposals.boxes[:, 2:4])).max(1, initial=0)
+        again = marginal | (size_change > self._parameters.redraw_log_size_change)
 
-    boxes, drawn, values, masks = boxes[kept], proposals.boxes[kept], values[kept], masks[kept]
-    doubtful = values[:, 0] < DOUBTFUL
-    again = doubtful | (np.abs(np.log(boxes[:, 2:4] / drawn[:, 2:4])).max(1, initial=0) > SECOND_LOOK)
-    drawn[again] = boxes[again]
-    second, masks[again] = look(replace(proposals[kept[again]], boxes=drawn[again]))
-    values[doubtful, 0] = (values[doubtful, 0] + second[doubtful[again], 0]) / 2
-    boxes[again] = decode(drawn[again], second[:, -5:])
-    classes = values[:, 1 : 1 + len(CLASSES)].argmax(1)
-    windows = drawn[:, :4] * [1, 1, WINDOW, WINDOW]
-    return Instances(boxes, values[:, 0], classes, windows, masks.reshape(-1, MASK, MASK), proposals.node[kept] >= 0)
-
-
-def _run_heads(
-    model: Model, features: Any, proposals: Proposals, conditions: NDArray, shape: tuple[int, ...]
-) -> tuple[NDArray, NDArray]:
-    values, masks = [np.zeros((0, 1 + len(CLASSES) + 5), np.float32)], [np.zeros((0, MASK**2), np.float32)]
-    for start in range(0, len(proposals.boxes), BATCH):
-        part = proposals[start : start + BATCH]
-        for outputs, output in zip(
-            (values, masks),
-            model.heads(features, head_inputs(part.boxes, part.attributes, conditions, shape)),
-            strict=True,
-        ):
-            outputs.append(output)
-    return np.concatenate(values), np.concatenate(masks)
+        mask_boxes = np.where(again[:, None], boxes, proposals.boxes)  # a mask spans the box that the heads were given
+        second_values, second_masks = self._run_heads(replace(proposals[again], boxes=boxes[again]))
+        masks[again] = second_masks
+        logits[marginal] = (logits[marginal] + second_values[marginal[again], 0]) / 2
+        boxes[again] = decode(boxes[again], second_values[:, -BOX_COLUMNS:])
+        return Instances(
+            boxes=boxes,
+            logits=logits,
+            classes=values[:, 1 : 1 + len(CLASSES)].argmax(1),
+            windows=mask_boxes[:, :4] * [1, 1, WINDOW, WINDOW],
+            masks=masks.reshape(-1, MASK, MASK),
+            from_tree=proposals.node >= 0,
+        )
 
 
-def _prune(boxes: NDArray, logits: NDArray, node: NDArray, tree: Tree, fwhm: float) -> NDArray:
-    """Return which boxes to keep: the best of each pyramid, and of a node and its ancestor at one centre."""
+def _best_along_branches(boxes: NDArray, logits: NDArray, node: NDArray, tree: Tree, fwhm: float) -> NDArray:
+    """Return which boxes to keep: the best of each node's, and the better of a node and its ancestor at one centre."""
     order = np.argsort(-logits, kind="stable")
     best = order[np.unique(node[order], return_index=True)[1]]
-    kept = node < 0
+    kept = node < 0  # boxes of the centre map that belong to no node
     kept[best] = True
-    row_of = np.full(len(tree.above) + 1, -1)
-    row_of[node[best]], row_of[-1] = best, -1
-    ancestry = np.column_stack([best, row_of[np.pad(tree.above, (0, 1), constant_values=-1)[node[best]]]])
-    ancestry = ancestry[ancestry[:, 1] >= 0]
-    pairs = find_duplicates(ancestry, boxes[:, :2], same_centre(fwhm, boxes[ancestry, 4].min(1, initial=np.inf)))
-    kept[np.where(logits[pairs[:, 0]] > logits[pairs[:, 1]], pairs[:, 1], pairs[:, 0])] = False
+
+    # Both tables end in -1, so that the node -1 looks up "none".
+    best_of_node = np.full(len(tree.above) + 1, -1)
+    best_of_node[node[best]] = best
+    best_of_node[-1] = -1
+    parent_of_node = np.pad(tree.above, (0, 1), constant_values=-1)
+
+    child_and_parent = np.column_stack([best, best_of_node[parent_of_node[node[best]]]])
+    child_and_parent = child_and_parent[child_and_parent[:, 1] >= 0]
+    smaller_radius = boxes[child_and_parent, 4].min(1, initial=np.inf)
+    first, second = find_duplicates(child_and_parent, boxes[:, :2], same_centre(fwhm, smaller_radius)).T
+    kept[np.where(logits[first] > logits[second], second, first)] = False
     return kept
 
 
-def _add_giants(found: Instances, model: Model, inputs: Inputs) -> Instances:
-    """Take the largest sources from a coarser view, in which they fit the network's reach and a tile's margin."""
-    coarse = find_instances(model, inputs.zoomed_out(), None, 0.0, 0.5 * GIANT / ZOOM)
-    coarse = replace(coarse, masks=coarse.masks - np.float32(np.log(ZOOM)))
-    coarse = coarse[coarse.sizes > GIANT * inputs.binning]
-    sizes, kept, new = found.sizes, np.ones(len(found.boxes), bool), np.zeros(len(coarse.boxes), bool)
-    for index in np.argsort(coarse.sizes):
-        box, size = coarse.boxes[index], coarse.sizes[index]
+def _add_giants(found: Instances, model: Model, inputs: Inputs, parameters: InferenceParameters) -> Instances:
+    """Take the largest sources from a binned view, in which they fit the network's reach and a tile's margin."""
+    min_half_width = 0.5 * parameters.giant_radius / ZOOM
+    giants = find_instances(model, inputs.zoomed_out(), None, parameters, 0.0, min_half_width)
+    # The binned view is ZOOM times deeper, so its masks are cut back to the image's own isophote.
+    giants = replace(giants, masks=giants.masks - np.float32(np.log(ZOOM)))
+    giants = giants[giants.sizes > parameters.giant_radius * inputs.binning]
+
+    sizes = found.sizes
+    giant_sizes = giants.sizes
+    kept = np.ones(len(sizes), bool)
+    added = np.zeros(len(giant_sizes), bool)
+    for giant in np.argsort(giant_sizes):
+        box = giants.boxes[giant]
+        size = giant_sizes[giant]
         distance = np.hypot(*(found.boxes[:, :2] - box[:2]).T)
-        near = np.flatnonzero(kept & (distance < 0.5 * box[4] + ZOOM * inputs.binning) & (sizes > 0.2 * size))
-        new[index] = not len(near) and coarse.logits[index] > SURE
-        if len(near):
-            row = near[np.argmin(distance[near] / sizes[near] ** 0.5)]
-            kept[near[(near != row) & (sizes[near] > 0.5 * size) & (found.logits[near] < SURE)]] = False
-            if sizes[row] > LARGE * inputs.binning or size > 1.3 * sizes[row]:
-                found.boxes[row, 2:], found.windows[row] = box[2:], coarse.windows[index]
-                found.masks[row] = coarse.masks[index]
-    return found[kept] + coarse[new]
+        reach = parameters.counterpart_distance * box[4] + ZOOM * inputs.binning
+        near = np.flatnonzero(kept & (distance < reach) & (sizes > parameters.counterpart_size_ratio * size))
+        if not len(near):
+            added[giant] = giants.logits[giant] > parameters.giant_logit
+            continue
+
+        counterpart = near[np.argmin(distance[near] / sizes[near] ** 0.5)]
+        rivals = near[(near != counterpart) & (sizes[near] > parameters.duplicate_size_ratio * size)]
+        kept[rivals[found.logits[rivals] < parameters.giant_logit]] = False
+
+        beyond_reach = sizes[counterpart] > parameters.always_redrawn_radius * inputs.binning
+        if beyond_reach or size > parameters.redrawn_size_ratio * sizes[counterpart]:
+            found.boxes[counterpart, 2:] = box[2:]
+            found.windows[counterpart] = giants.windows[giant]
+            found.masks[counterpart] = giants.masks[giant]
+    return found[kept] + giants[added]

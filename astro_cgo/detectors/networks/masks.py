@@ -16,121 +16,188 @@ from ...segmentation.segments import IRREGULAR, Segments, finish, label_islands,
 from ...segmentation.soft_masks import MASK
 from .inference import Instances
 from .inputs import Inputs
-from .layout import CLASSES
+from .layout import BOX_COLUMNS, CLASSES
+from .parameters import InferenceParameters
 from .proposals import Tree
 
-CORE = 0.35  # a source keeps the pixels within this of the log of its peak, whatever it lies on
-FRINGE = -0.5  # bright pixels that no mask claims go to the highest one, if that is above this
-OUTSKIRTS = 40  # bright light and the tree add to the masks of sources of a greater radius
-UNCLAIMED = 30.0  # no peak of this S/N is left without a label
-PARENT_AREA = 3.0  # a parent's box is at least this many times its child's
+MAX_STACKED = 4  # how many neighbours of a like size are passed over in the search for a parent
+RING = np.exp(0.25j * np.pi * np.arange(8))  # the directions in which a surrounding segment is sought
 
 
 def seeds_of(found: Instances, shape: tuple[int, ...]) -> NDArray:
-    """Return the flat index of the pixel at each source's centre."""
-    return nearest_pixels(found.boxes[:, :2].clip(0, np.array(shape[::-1]) - 1), shape[1])
+    """Return the flat index of the pixel at each source's centre, or of the nearest one on the image."""
+    last_pixel = np.array(shape[::-1]) - 1
+    return nearest_pixels(found.boxes[:, :2].clip(0, last_pixel), shape[1])
 
 
 def flatten(
-    found: Instances, channels: Channels, tree: Tree | None, inputs: Inputs, connectivity: int, threads: Threads
+    found: Instances,
+    channels: Channels,
+    tree: Tree | None,
+    inputs: Inputs,
+    parameters: InferenceParameters,
+    connectivity: int,
+    threads: Threads,
 ) -> Segments:
     """Give each pixel to the source that is brightest there. A source's parent is the one whose mask it lies in."""
     matched = channels.matched
-    found = found[np.argsort(-found.boxes[:, 2] * found.boxes[:, 3], kind="stable")]
-    seeds, under = seeds_of(found, matched.shape), np.zeros(len(found.boxes), np.int32)
-    highest, owners = np.full(matched.shape, FRINGE, np.float32), np.zeros(matched.shape, np.int32)
-    masks.paste(found.masks, np.ascontiguousarray(found.windows), seeds, CORE, FRINGE, highest, owners, under)
+    largest_first = np.argsort(-found.boxes[:, 2] * found.boxes[:, 3], kind="stable")
+    found = found[largest_first]
+    seeds = seeds_of(found, matched.shape)
+    owners, underlying = _paste(found, seeds, matched.shape, parameters)
+    pasted = underlying >= 0
 
-    del highest
+    # A pixel on the fringe of a mask, which has minus its number, joins it only if the image is bright there.
     bright = matched > max(IRREGULAR, ISOPHOTE * channels.pixel_noise)
     np.negative(owners, out=owners, where=bright & (owners < 0))
     np.maximum(owners, 0, out=owners)
-    _free_seeds(found, owners, seeds, under >= 0)
+    _move_covered_seeds(found, owners, seeds, pasted)
     if tree is not None:
-        _add_outskirts(found, owners, tree, inputs)
+        _add_outskirts(found, owners, tree, inputs, parameters)
 
-    sources = np.flatnonzero(under >= 0)
+    # Labels follow the order of the seeds in the image.
+    sources = np.flatnonzero(pasted)
     sources = sources[np.argsort(seeds[sources])]
-    table = np.zeros(len(seeds) + 1, np.int32)
-    table[sources + 1] = np.arange(1, len(sources) + 1)
-    labels = finish(owners, table, seeds[sources], None, connectivity, threads)
+    label_of_owner = np.zeros(len(seeds) + 1, np.int32)
+    label_of_owner[sources + 1] = np.arange(1, len(sources) + 1)
     found = found[sources]
-    if (large := found.sizes > OUTSKIRTS * inputs.binning).any():
+    seeds = seeds[sources]
+    labels = finish(owners, label_of_owner, seeds, None, connectivity, threads)
+
+    large = found.sizes > parameters.outskirts_radius * inputs.binning
+    if large.any():
         _add_arms(labels, large, bright, connectivity)
-    parent = _parents(found, labels, table[under[sources]])
-    return Segments(labels, seeds[sources], parent, matched.take(seeds[sources]).astype(float), _columns(found))
+    parent = _parents(found, labels, label_of_owner[underlying[sources]], parameters)
+    return Segments(labels, seeds, parent, matched.take(seeds).astype(float), _columns(found))
+
+
+def _paste(
+    found: Instances, seeds: NDArray, shape: tuple[int, ...], parameters: InferenceParameters
+) -> tuple[NDArray, NDArray]:
+    """Return 1 + the source that owns each pixel, and the earlier owner of each seed: -1 if that was its seed too."""
+    highest = np.full(shape, parameters.fringe_level, np.float32)
+    owners = np.zeros(shape, np.int32)
+    underlying = np.zeros(len(seeds), np.int32)
+    windows = np.ascontiguousarray(found.windows)
+    masks.paste(
+        found.masks, windows, seeds, parameters.core_depth, parameters.fringe_level, highest, owners, underlying
+    )
+    return owners, underlying
 
 
 def _columns(found: Instances) -> dict[str, NDArray]:
-    columns = {"score": special.expit(found.logits), "class": np.array(CLASSES)[found.classes]}
-    return columns | {"window": found.windows, "mask": found.masks}
+    return {
+        "score": special.expit(found.logits),
+        "class": np.array(CLASSES)[found.classes],
+        "window": found.windows,
+        "mask": found.masks,
+    }
 
 
 def no_sources(shape: tuple[int, ...]) -> Segments:
     """Return no segments, with the columns that the networks add."""
-    nothing, masks = np.zeros(0, np.float32), np.zeros((0, MASK, MASK), np.float32)
-    found = Instances(np.zeros((0, 5)), nothing, nothing.astype(int), np.zeros((0, 4)), masks, nothing > 0)
-    return replace(Segments.none(shape), columns=_columns(found))
-
-
-def _parents(found: Instances, labels: NDArray, under: NDArray) -> NDArray:
-    """Return the much larger source whose mask each lies in, or else whose segment surrounds it, or 0."""
-    area = np.pad(found.boxes[:, 2] * found.boxes[:, 3], (1, 0))
-    for _ in range(4):  # a neighbour of like size gives way to what it lies on itself
-        under = np.where((under > 0) & (area[under] < PARENT_AREA * area[1:]), under[under - 1], under)
-    ring = 1.3 * np.exp(0.25j * np.pi * np.arange(8))
-    x, y = (
-        np.rint(found.boxes[:, [i]] + found.boxes[:, [2 + i]] * part).astype(int)
-        for i, part in enumerate((ring.real, ring.imag))
+    nothing = Instances(
+        boxes=np.zeros((0, BOX_COLUMNS)),
+        logits=np.zeros(0, np.float32),
+        classes=np.zeros(0, int),
+        windows=np.zeros((0, 4)),
+        masks=np.zeros((0, MASK, MASK), np.float32),
+        from_tree=np.zeros(0, bool),
     )
-    around = np.sort(labels[y.clip(0, len(labels) - 1), x.clip(0, labels.shape[1] - 1)])
-    under = np.where(under > 0, under, np.where(around[:, :5] == around[:, 3:], around[:, 3:], 0).max(1))
-    return np.where(area[under] < PARENT_AREA * area[1:], 0, under)
+    return replace(Segments.none(shape), columns=_columns(nothing))
 
 
-def add_unclaimed(segments: Segments, matched: NDArray, connectivity: int) -> Segments:
+def _parents(found: Instances, labels: NDArray, underlying: NDArray, parameters: InferenceParameters) -> NDArray:
+    """Return the much larger source whose mask each lies in, or else whose segment surrounds it, or 0."""
+    area_of_label = np.pad(found.boxes[:, 2] * found.boxes[:, 3], (1, 0))
+    least_parent_area = parameters.parent_area_ratio * area_of_label[1:]
+    for _ in range(MAX_STACKED):  # a neighbour of a like size gives way to what it lies on itself
+        too_small = (underlying > 0) & (area_of_label[underlying] < least_parent_area)
+        underlying = np.where(too_small, underlying[underlying - 1], underlying)
+    parent = np.where(underlying > 0, underlying, _surrounding_labels(found.boxes, labels, parameters))
+    return np.where(area_of_label[parent] < least_parent_area, 0, parent)
+
+
+def _surrounding_labels(boxes: NDArray, labels: NDArray, parameters: InferenceParameters) -> NDArray:
+    """Return the label that covers at least half of a ring about each box, or 0."""
+    height, width = labels.shape
+    ring = parameters.surrounding_radius * RING
+    x = np.rint(boxes[:, [0]] + boxes[:, [2]] * ring.real).astype(int).clip(0, width - 1)
+    y = np.rint(boxes[:, [1]] + boxes[:, [3]] * ring.imag).astype(int).clip(0, height - 1)
+
+    # Once a ring's 8 labels are sorted, one that occurs 4 times equals the one 3 places on.
+    around = np.sort(labels[y, x])
+    covers_half = around[:, :-3] == around[:, 3:]
+    return np.where(covers_half, around[:, 3:], 0).max(1)
+
+
+def _four_neighbours(image: NDArray, pixels: NDArray) -> NDArray:
+    """Return the values to the left, to the right, below and above each flat index."""
+    width = image.shape[1]
+    return image.take(pixels[:, None] + np.array([-1, 1, -width, width]), mode="clip")
+
+
+def add_unclaimed(segments: Segments, matched: NDArray, parameters: InferenceParameters, connectivity: int) -> Segments:
     """Make a source, with no score or class, of any bright peak that the network passed over."""
-    labels, unclaimed = segments.labels, (matched > UNCLAIMED / 3) & (segments.labels == 0)
-    if not unclaimed.any() or matched[unclaimed].max() < UNCLAIMED:
+    labels = segments.labels
+    unclaimed = (matched > parameters.unclaimed_snr / parameters.unclaimed_contrast) & (labels == 0)
+    if not unclaimed.any() or matched[unclaimed].max() < parameters.unclaimed_snr:
         return segments
     islands = whole_islands(*label_islands(unclaimed, connectivity), matched)
-    pixels, rim = np.flatnonzero(unclaimed), np.zeros(len(islands.seed) + 1, np.float32)
-    beside = labels.take(pixels[:, None] + np.array([-1, 1, -labels.shape[1], labels.shape[1]]), mode="clip").any(1)
-    np.maximum.at(rim, islands.labels.take(pixels[beside]), matched.take(pixels[beside]))
-    islands = islands.keep(islands.significance > np.maximum(UNCLAIMED, 3 * rim[1:]))
+
+    # An island that is brightest where it touches a segment is only that source's wing.
+    pixels = np.flatnonzero(unclaimed)
+    touching = pixels[_four_neighbours(labels, pixels).any(1)]
+    rim_snr = np.zeros(len(islands.seed) + 1, np.float32)
+    np.maximum.at(rim_snr, islands.labels.take(touching), matched.take(touching))
+    least_snr = np.maximum(parameters.unclaimed_snr, parameters.unclaimed_contrast * rim_snr[1:])
+    islands = islands.keep(islands.significance > least_snr)
+
     added = islands.labels.take(pixels)
     np.put(labels, pixels[added > 0], added[added > 0] + len(segments.seed))
     return segments.extended(replace(islands, labels=labels))
 
 
-def _free_seeds(found: Instances, owners: NDArray, seeds: NDArray, pasted: NDArray) -> None:
+def _move_covered_seeds(found: Instances, owners: NDArray, seeds: NDArray, pasted: NDArray) -> None:
     """Where a smaller source covers the centre of a larger one, move the latter's seed to its nearest own pixel."""
     width = owners.shape[1]
-    beside = owners.take(seeds[:, None] + np.array([-1, 1, -width, width]), mode="clip")
-    for row in np.flatnonzero(pasted & (beside > np.arange(1, len(seeds) + 1)[:, None]).all(1)):
+    neighbours = _four_neighbours(owners, seeds)
+    own_numbers = np.arange(1, len(seeds) + 1)
+    covered = (neighbours > own_numbers[:, None]).all(1)  # smaller sources are pasted later
+    for row in np.flatnonzero(pasted & covered):
         y, x = divmod(int(seeds[row]), width)
         reach = int(found.windows[row, 2:].max())
-        corner = np.array([max(y - reach, 0), max(x - reach, 0)])
-        own = np.argwhere(owners[corner[0] : y + reach + 1, corner[1] : x + reach + 1] == row + 1) + corner
-        if len(own) > 1:
-            nearest = own[np.argpartition(np.hypot(*(own - (y, x)).T), 1)[1]]
-            owners[y, x], seeds[row] = beside[row, 0], nearest[0] * width + nearest[1]
+        top, left = max(y - reach, 0), max(x - reach, 0)
+        nearby = owners[top : y + reach + 1, left : x + reach + 1]
+        own_pixels = np.argwhere(nearby == own_numbers[row]) + np.array([top, left])
+        if len(own_pixels) > 1:
+            distance = np.hypot(*(own_pixels - (y, x)).T)
+            new_y, new_x = own_pixels[np.argpartition(distance, 1)[1]]  # the very nearest is the seed itself
+            owners[y, x] = neighbours[row, 0]
+            seeds[row] = new_y * width + new_x
 
 
 def _add_arms(labels: NDArray, large: NDArray, bright: NDArray, connectivity: int) -> None:
     """Grow the large sources, whose masks are too smooth to hold arms, over the bright light that they touch."""
-    grown, free = labels.copy(), labels == 0
-    relabel(grown, np.arange(len(large) + 1, dtype=np.int32) * np.pad(large, (1, 0)))
+    free = labels == 0
+    grown = labels.copy()
+    only_the_large = np.arange(len(large) + 1, dtype=np.int32) * np.pad(large, (1, 0))
+    relabel(grown, only_the_large)
     spread(grown, bright & free, connectivity)
     np.copyto(labels, grown, where=free)
 
 
-def _add_outskirts(found: Instances, owners: NDArray, tree: Tree, inputs: Inputs) -> None:
+def _add_outskirts(
+    found: Instances, owners: NDArray, tree: Tree, inputs: Inputs, parameters: InferenceParameters
+) -> None:
     """Give a large source the unclaimed pixels of the node at its centre, and those of that node's arms."""
-    boxes = inputs.to_image(tree.nodes.boxes)
-    size = np.sqrt(boxes[:, 2] * boxes[:, 3])
-    heir = owners.take(nearest_pixels(boxes[:, :2], owners.shape[1]))
-    heir *= (size > OUTSKIRTS * inputs.binning) & (np.pad(found.sizes, (1, 0))[heir] > 0.4 * size)
-    if heir.any():
-        relabel(tree.owners, np.pad(heir[tree.whole], (1, 0)))
+    node_boxes = inputs.to_image(tree.nodes.boxes)
+    node_size = np.sqrt(node_boxes[:, 2] * node_boxes[:, 3])
+    owner_of_node = owners.take(nearest_pixels(node_boxes[:, :2], owners.shape[1]))
+    owner_size = np.pad(found.sizes, (1, 0))[owner_of_node]
+    large = node_size > parameters.outskirts_radius * inputs.binning
+    alike = owner_size > parameters.outskirts_size_ratio * node_size
+    owner_of_node[~(large & alike)] = 0
+    if owner_of_node.any():
+        relabel(tree.owners, np.pad(owner_of_node[tree.whole], (1, 0)))
         np.copyto(owners, tree.owners, where=owners == 0)

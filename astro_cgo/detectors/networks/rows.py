@@ -13,4 +13,5 @@ class Rows:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+        column_pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*(np.concatenate(pair) for pair in column_pairs))
