@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from astro_cgo._kernels import masks, regions
 from astro_cgo._threads import Threads
-from astro_cgo.catalog.psf_model import weighted_sums
+from astro_cgo.catalog.apertures import weighted_sums
 from astro_cgo.detectors.networks import layout
 from astro_cgo.detectors.networks.proposals import suppress
 from astro_cgo.hierarchy.branches import find_branches

@@ -1,14 +1,20 @@
 """The table's own measurements against photutils' catalogues of the same result."""
 
+import warnings
+
+import astropy.units as u
 import numpy as np
 import photutils
 import pytest
+from astropy.io import fits
 from numpy.testing import assert_allclose, assert_array_equal
-from photutils.aperture import EllipticalAperture
-from scipy import ndimage
+from photutils.aperture import CircularAperture, EllipticalAperture
+from scipy import ndimage, optimize
 
-from astro_cgo import CGODetector, Flag
+from astro_cgo import CGODetector, Flag, Result
+from astro_cgo._kernels import apertures, moments
 from astro_cgo._kernels.apertures import ellipse_sums
+from astro_cgo.errors import InputError
 from astro_cgo.evaluate import evaluate
 
 SHAPE = ("x_centroid", "y_centroid", "semimajor_axis", "semiminor_axis", "ellipticity", "kron_radius")
@@ -74,3 +80,112 @@ def test_matched_colours_hold_where_the_stars_are_few_and_faint(simulate, survey
     table, true = result.to_table()[matches[bright] - 1], field.truth["flux"][bright]
     colours = table["matched_flux_band1"] / table["matched_flux_band3"] / (true[:, 0] / true[:, 2])
     assert np.nanmedian(colours) == pytest.approx(1, abs=error)
+
+
+def export(result, band=0):
+    return result._measurements.sextractor(result._measurements.bands[band], vignettes=True)
+
+
+@pytest.mark.parametrize(("x", "y"), [(20.3, 17.6), (1.2, 38.4)])
+def test_half_light_radius_and_windowed_centroid_against_slow_versions(blobs, x, y):
+    image = blobs([(x, y, 100, 2.5)], (40, 44))
+    image[int(y) - 1, int(x) + 2] = np.nan
+    known = np.nan_to_num(image)
+    labels = np.zeros(image.shape, np.int32)
+
+    def excess(radius):
+        return (CircularAperture((x, y), radius).to_mask().to_image(image.shape) * known).sum() - 1000
+
+    radius = np.empty(1)
+    apertures.enclosing_radii(image, labels, np.array([[x, y, 12.0]]), np.array([1000.0]), radius)
+    assert radius[0] == pytest.approx(optimize.brentq(excess, 0.1, 12), rel=1e-6)
+    apertures.enclosing_radii(image, labels, np.array([[x, y, 12.0]]), np.array([1e6]), radius)
+    assert np.isnan(radius[0])
+
+    centre = np.empty((1, 2))
+    apertures.windowed_centroids(image, labels, np.array([[x + 0.7, y - 0.5, 2.5]]), 4, centre)
+    rows, columns = np.indices(image.shape)
+    squared = ((columns - centre[0, 0]) ** 2 + (rows - centre[0, 1]) ** 2) / 2.5**2
+    light = known * np.exp(-0.5 * squared) * (squared <= 16)
+    assert centre[0] == pytest.approx(ndimage.center_of_mass(light)[::-1], abs=2e-4)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_windowed_columns_are_photutils_own(simulate):
+    data = simulate("single").data[0].copy()
+    data[100:103] = np.nan
+    result = CGODetector().detect(data)
+    ours, theirs = export(result), result.catalog
+    radius = theirs.flux_radius(0.5).value
+    rows = np.isfinite(radius) & (ours["B_IMAGE"] ** 2 > 1.001 / 12)
+    assert rows.sum() > 50
+    assert_allclose(ours["FLUX_RADIUS"][rows], radius[rows], rtol=1e-5)
+    assert_allclose(ours["XWIN_IMAGE"][rows] - 1, theirs.x_centroid_win[rows], atol=1e-4)
+    assert_allclose(ours["YWIN_IMAGE"][rows] - 1, theirs.y_centroid_win[rows], atol=1e-4)
+
+
+def test_measuring_leaves_the_warning_filters_alone(field, make_wcs, monkeypatch):
+    """They are shared by all threads, so even a change that is undone can leak into another's."""
+    data = field.data.copy()
+    data[0, :, :200] = np.nan  # sources that cannot be measured
+    result = CGODetector(n_threads=2).detect(data * u.MJy / u.sr, wcs=make_wcs(), zero_point=20)
+    result.segmentation  # noqa: B018 (imports photutils)
+
+    def refuse(*_, **__):
+        raise AssertionError("the warning filters were touched")
+
+    with monkeypatch.context() as patch:
+        for name in ("catch_warnings", "simplefilter", "filterwarnings"):
+            patch.setattr(warnings, name, refuse)
+        table, catalogs, exported = result.to_table(), result.catalogs, export(result)
+    assert np.isnan(table["kron_flux_band1"]).any()
+    assert len(table) == len(exported) == len(catalogs["band2"])
+
+
+WILD = [np.nan, np.inf, -np.inf, 1e300, -1e300, 3e9, -3e9, 1e19, 0, -1, 5]
+
+
+def test_kernels_take_any_position_and_size():
+    rng = np.random.default_rng(0)
+    image, labels = np.ones((9, 11)), rng.integers(0, 3, (9, 11), np.int32)
+    rows = rng.choice(WILD, (5000, 5))
+    circles = np.ascontiguousarray(rows[:, :3])
+    sums, weighted, radii, centres = np.empty((5000, 2)), np.empty((5000, 3)), np.empty(5000), np.empty((5000, 2))
+    apertures.ellipse_sums(image, image, labels, rows, sums)
+    apertures.weighted_sums(image, image, circles, np.ones(4), weighted)
+    apertures.kron_radii(image, labels, rows, 6, radii)
+    apertures.enclosing_radii(image, labels, circles, np.ones(5000), radii)
+    apertures.windowed_centroids(image, labels, circles, 4, centres)
+    lost = ~np.isfinite(rows[:, :2]).all(1)
+    assert np.isnan(sums[lost]).all()
+    assert np.isnan(radii[lost]).all()
+    assert np.isnan(centres[lost]).all()
+    assert not weighted[lost].any()
+    with pytest.raises(ValueError, match="shapes"):
+        apertures.ellipse_sums(image, image, labels[1:], rows, sums)
+
+
+def test_kernels_pass_over_labels_that_have_no_row():
+    labels, image = np.int32([[1, 99999999, -(2**31), 2]]), np.ones((1, 4), "f4")
+    sums, boxes, touching = np.zeros((1, 3)), np.int32([[4, 0, 1, 0, 0]]), np.zeros(1, "u1")
+    moments.dim_outskirts(image, labels, 0.5, 0.5, np.zeros(1, "f4"))
+    moments.segment_sums(image, image, labels, sums)
+    moments.measure_moments(image, labels, np.zeros((1, 2), np.intp), boxes, np.zeros((1, 6)))
+    moments.find_touching(labels, None, touching)
+    assert (sums.tolist(), boxes.tolist(), touching.tolist()) == ([[1, 1, 1]], [[0, 0, 0, 0, 1]], [1])
+
+
+def test_an_edited_catalogue_gives_nan_or_a_message(field, tmp_path):
+    first = CGODetector().detect(field.data[0], bands=["g"])
+    first.write(tmp_path, preview=False)
+    with fits.open(tmp_path / "catalog.fits", mode="update") as hdus:
+        hdus["SOURCES"].data["x_centroid"][:3] = np.nan, 1e300, -np.inf
+        hdus["SOURCES"].data["semimajor_axis"][3:5] = np.nan, 1e300
+    table = Result.read(tmp_path).measure(field.data[0], bands=["again"]).to_table()
+    assert np.isnan(table["kron_flux_again"][:5]).all()
+    assert_array_equal(table["kron_flux_again"][5:], table["kron_flux_g"][5:])
+
+    with fits.open(tmp_path / "catalog.fits", mode="update") as hdus:
+        hdus["SOURCES"].data["label"][:2] = 2, 1
+    with pytest.raises(InputError, match="labels"):
+        Result.read(tmp_path).measure(field.data[0], bands=["again"]).to_table()

@@ -1,65 +1,92 @@
-"""The fluxes of each band. Segment, Kron and circular ones are those that photutils gives."""
+"""The fluxes and magnitudes of each band. Segment, Kron and circular sums are those that photutils gives."""
 
 import astropy.units as u
 import numpy as np
 from astropy.table import Column, Table
 from numpy.typing import NDArray
 
-from .._kernels import apertures as kernels
 from .._kernels import moments
 from ..calibration.image import CalibratedBand
-from .psf_model import MATCHED_REACH, PSFModel, weighted_sums
+from .apertures import Ellipses, Flux, circle_sums, ellipse_sums, weighted_sums
+from .parameters import CatalogParameters
+from .psf_model import PSFModel
 from .shapes import KRON_FACTOR
+from .units import FluxScale
 
 FLUXES = ("segment_flux", "kron_flux", "total_flux", "aperture_flux", "matched_flux")
+MAGNITUDES = {"total_mag": "total_flux", "matched_mag": "matched_flux"}
 
 
-def measure_fluxes(
-    band: CalibratedBand, error: NDArray, sources: Table, labels: NDArray, apertures: dict[str, float]
-) -> dict[str, tuple[NDArray, NDArray]]:
-    """Return each of FLUXES with its error. ``sources`` is the table of positions and shapes."""
-    x, y, major, minor, angle, kron_radius = (
-        np.asarray(sources[name], float)
-        for name in ("x_centroid", "y_centroid", "semimajor_axis", "semiminor_axis", "orientation", "kron_radius")
+def measure_sums(
+    band: CalibratedBand, sources: Table, labels: NDArray, apertures: dict[str, float], parameters: CatalogParameters
+) -> dict[str, Flux]:
+    """Return each of FLUXES as a sum of pixels. ``sources`` is the table of positions and shapes."""
+    count = len(sources)
+    if not count or band.blank:
+        return {name: _unknown(count) for name in FLUXES}
+    error = band.flux_error()
+    shapes = Ellipses.of_sources(sources)
+    kron_scale = KRON_FACTOR * np.asarray(sources["kron_radius"], float)
+    psf = PSFModel.fit(band, labels, parameters)
+
+    segment = _segment_sums(band.data, error, labels, count)
+    kron = ellipse_sums(band.data, error, labels, shapes.scaled(kron_scale))
+    circle = circle_sums(band.data, error, labels, shapes.x, shapes.y, apertures["aperture_radius"])
+    matched = _matched_sums(band.data, error, shapes, psf, apertures["matched_sigma"], parameters)
+
+    # The aperture correction is that of a star, in a circle of the Kron ellipse's area.
+    enclosed = psf.enclosed(kron_scale * np.sqrt(shapes.major * shapes.minor)).clip(parameters.min_enclosed_fraction)
+    has_kron = np.isfinite(kron.value)
+    total = Flux(
+        np.where(has_kron, kron.value / enclosed, segment.value),
+        np.where(has_kron, kron.error / enclosed, segment.error),
     )
-    data, sums = band.data, np.zeros((len(x), 3))
-    moments.segment_sums(data, error, labels, sums)
-    segment = np.where(sums[:, 2] > 0, sums[:, 0], np.nan), np.sqrt(sums[:, 1])
-
-    def add_up(*squares: NDArray | float) -> tuple[NDArray, NDArray]:
-        out = np.empty((len(x), 2))
-        kernels.ellipse_sums(data, error, labels, np.column_stack(np.broadcast_arrays(x, y, *squares)), out)
-        return out[:, 0], out[:, 1]
-
-    long, short = ((KRON_FACTOR * kron_radius * axis) ** 2 for axis in (major, minor))
-    cos, sin, circle = np.cos(np.radians(angle)), np.sin(np.radians(angle)), apertures["aperture_radius"] ** 2
-    kron = add_up(long * cos**2 + short * sin**2, (long - short) * cos * sin, long * sin**2 + short * cos**2)
-
-    psf, sigma = PSFModel.fit(band, labels), apertures["matched_sigma"]
-    share = psf.enclosed(KRON_FACTOR * kron_radius * np.sqrt(major * minor)).clip(0.5)
-    total, total_error = (np.where(np.isfinite(kron[0]), kron[i] / share, segment[i]) for i in (0, 1))
-    matched = np.full((3, len(x)), np.nan)
-    if (weights := psf.matched_weights(sigma)) is not None:
-        matched = weighted_sums(data, error, x, y, MATCHED_REACH * sigma, weights)
-        matched[:2, np.abs(matched[2] - 1) > 0.05] = np.nan
-    pairs = segment, kron, (total, total_error), add_up(circle, 0, circle), (matched[0], matched[1])
-    return {name: (a, np.where(np.isfinite(a), b, np.nan)) for name, (a, b) in zip(FLUXES, pairs, strict=True)}
+    return {
+        name: Flux(flux.value, np.where(np.isfinite(flux.value), flux.error, np.nan))
+        for name, flux in zip(FLUXES, (segment, kron, total, circle, matched), strict=True)
+    }
 
 
-def magnitudes(flux: NDArray, error: NDArray, zero_point: float) -> tuple[NDArray, NDArray]:
-    """Return magnitudes and their errors; NaN where the flux is not positive."""
-    flux = np.where(flux > 0, flux, np.nan)
-    return zero_point - 2.5 * np.log10(flux), 2.5 / np.log(10) * error / flux
+def _unknown(count: int) -> Flux:
+    return Flux(np.full(count, np.nan), np.full(count, np.nan))
 
 
-def flux_columns(band: CalibratedBand, fluxes: dict[str, tuple[NDArray, NDArray]], suffix: str) -> list[Column]:
+def _segment_sums(image: NDArray, error: NDArray, labels: NDArray, count: int) -> Flux:
+    sums = np.zeros((count, 3))
+    moments.segment_sums(image, error, labels, sums)
+    total, variance, pixels_with_data = sums.T
+    return Flux(np.where(pixels_with_data > 0, total, np.nan), np.sqrt(variance))
+
+
+def _matched_sums(
+    image: NDArray, error: NDArray, shapes: Ellipses, psf: PSFModel, sigma: float, parameters: CatalogParameters
+) -> Flux:
+    weights = psf.matched_weights(sigma, parameters.matched_reach)
+    if weights is None:
+        return _unknown(len(shapes.x))
+    radius = parameters.matched_reach * sigma
+    total, total_error, coverage = weighted_sums(image, error, shapes.x, shapes.y, radius, weights)
+    total[np.abs(coverage - 1) > parameters.matched_max_missing] = np.nan
+    return Flux(total, total_error)
+
+
+def magnitudes(sums: Flux, zero_point: float, scale: FluxScale) -> Flux:
+    """Return the magnitudes of some sums of pixels, and their errors; NaN where the sum is not positive."""
+    positive = np.where(sums.value > 0, sums.value, np.nan)
+    return Flux(zero_point - 2.5 * np.log10(positive * scale.area_ratio), 2.5 / np.log(10) * sums.error / positive)
+
+
+def flux_columns(sums: dict[str, Flux], scale: FluxScale, zero_point: float | None, suffix: str) -> list[Column]:
     """Return a band's columns of the joined table."""
-    pairs = [(name, pair, band.given.unit) for name, pair in fluxes.items()]
-    if band.given.zero_point is not None:
-        for kind in ("total", "matched"):
-            pairs.append((f"{kind}_mag", magnitudes(*fluxes[f"{kind}_flux"], band.given.zero_point), u.mag))
-    return [
-        Column(column, f"{name}{part}{suffix}", unit=unit)
-        for name, pair, unit in pairs
-        for part, column in zip(("", "_err"), pair, strict=True)
-    ]
+    columns = []
+
+    def add(name: str, measured: Flux, unit: u.UnitBase | None) -> None:
+        columns.append(Column(measured.value, f"{name}{suffix}", unit=unit))
+        columns.append(Column(measured.error, f"{name}_err{suffix}", unit=unit))
+
+    for name, (value, error) in sums.items():
+        add(name, Flux(value * scale.factor, error * scale.factor), scale.unit)
+    if zero_point is not None:
+        for name, flux_name in MAGNITUDES.items():
+            add(name, magnitudes(sums[flux_name], zero_point, scale), u.mag)
+    return columns
