@@ -11,12 +11,13 @@ if TYPE_CHECKING:
     from .image.band import Band, Chips, Observation
     from .io.reader import read
     from .priors.deblending import deblend_with_prior
-    from .result import Result
+    from .result import ChipResults, Result
 
 __version__ = "0.2.0"
 __all__ = [
     "Band",
     "CGODetector",
+    "ChipResults",
     "Chips",
     "Detector",
     "Flag",
@@ -34,6 +35,7 @@ _HOMES = {
     "Band": "image.band",
     "CGODetector": "detectors.cgo.detector",
     "Chips": "image.band",
+    "ChipResults": "result",
     "Detector": "detectors.base",
     "Flag": "catalog.flags",
     "HybridDetector": "detectors.networks.detector",

@@ -4,16 +4,25 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
+import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from photutils.segmentation import SegmentationImage, SourceCatalog
 
 
-def segmentation_image(labels: NDArray) -> "SegmentationImage":
-    from photutils.segmentation import SegmentationImage
+def segmentation_image(labels: NDArray, deblended: dict[int, NDArray] | None = None) -> "SegmentationImage":
+    """Wrap a label image. ``deblended`` holds the labels into which each parent was split."""
+    import photutils.segmentation
 
-    return SegmentationImage(labels)
+    image = photutils.segmentation.SegmentationImage(labels)
+    if deblended:
+        # photutils has no public way to record these. It has had the flags since 3.1.
+        image._deblend_label_map = deblended
+        if hasattr(image, "_flags_map"):
+            children = np.concatenate(list(deblended.values())).tolist()
+            image._flags_map = dict.fromkeys(children, photutils.segmentation.SEGMENTATION_FLAGS.DEBLENDED)
+    return image
 
 
 def is_segmentation_image(value: Any) -> bool:

@@ -9,13 +9,13 @@ from pathlib import Path
 import common  # noqa: F401
 import numpy as np
 import psutil
+from astro_cgo.survey.files import RECORD, ImageFile
 from astropy.io import fits
 
 import astro_cgo
 from astro_cgo.simulate import Survey, simulate_field
 from astro_cgo.survey import detect_mosaic
 from astro_cgo.survey.boxes import Box
-from astro_cgo.survey.files import RECORD, ImageFile
 
 
 def seams(folder):

@@ -106,7 +106,7 @@ def test_round_trip(kind, field, make_wcs, tmp_path):
     back.write(tmp_path / "b")
     assert_same_table(Result.read(tmp_path / "b").to_table(), result.to_table())
     header = fits.getheader(tmp_path / "a" / "segmentation.fits")
-    assert (header["CGOFMT"], header["DETECTOR"], header["ALPHA"]) == (1, kind.__name__, 2e-6)
+    assert (header["CGOFMT"], header["DETECTOR"], header["ALPHA"]) == (2, kind.__name__, 2e-6)
 
 
 def test_a_newer_format_is_refused(result, tmp_path):
@@ -124,7 +124,7 @@ def test_formats(result, tmp_path):
         back = Table.read(tmp_path / f"catalog.{ending}")
         assert back.colnames == table.colnames
         assert_allclose(np.ma.filled(back["total_mag_g"], np.nan), table["total_mag_g"])
-    assert json.loads(Table.read(tmp_path / "catalog.vot").meta["description"])["format"] == 1
+    assert json.loads(Table.read(tmp_path / "catalog.vot").meta["description"])["format"] == 2
     ascii_head = Table.read(tmp_path / "catalog_g.cat", format="ascii.sextractor")
     assert_allclose(ascii_head["X_IMAGE"], table["x_centroid"] + 1, atol=1e-4)
     assert_allclose(ascii_head["ALPHA_J2000"], table["ra"], atol=1e-8)
@@ -158,7 +158,7 @@ def test_outputs_are_whole_or_absent(result, tmp_path, monkeypatch):
     with pytest.raises(OutputError, match="overwrite"):
         result.write(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr("astro_cgo.io.store._write_segmentation", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr("astro_cgo.io.results.catalogs.write_fits", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             result.write(tmp_path, overwrite=True)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

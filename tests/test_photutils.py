@@ -1,5 +1,7 @@
 """With a threshold, the detectors stand in for photutils."""
 
+import inspect
+
 import astropy.units as u
 import numpy as np
 import pytest
@@ -9,7 +11,9 @@ from numpy.testing import assert_array_equal
 from photutils.segmentation import SourceFinder, deblend_sources, detect_sources, make_2dgaussian_kernel
 from photutils.segmentation.tests import test_detect
 
-from astro_cgo import CGODetector
+from astro_cgo import CGODetector, Flag
+from astro_cgo.segmentation.lineage import deblended_image
+from astro_cgo.segmentation.segments import label_islands
 
 # photutils 3.2 words these errors anew, refuses what 3.0 and 3.1 take, and labels lines and volumes under a mask.
 CHANGED_IN_3_2 = ("n_pixels_nonint", "connectivity_invalid", "mask_shape", "mask_not_2d", "non_bool_mask")
@@ -73,3 +77,50 @@ def test_blends_are_divided_better_than_by_source_finder(kind, simulate):
     image = convolve(field.data[1], make_2dgaussian_kernel(2.0, size=5))
     ours, theirs = (evaluate(finder(5)(image, 1.5), field.segments, field.truth) for finder in (kind, SourceFinder))
     assert ours.f1 > theirs.f1
+
+
+def test_every_argument_of_source_finder_is_taken(kind):
+    assert set(inspect.signature(SourceFinder).parameters) <= set(inspect.signature(kind).parameters)
+    detector = kind(npixels=5, nlevels=16, nproc=2)
+    assert (detector.n_pixels, detector.n_levels, detector.n_processes) == ((5, 5), 16, 2)
+    with pytest.raises(TypeError, match="not both"):
+        kind(n_levels=8, nlevels=16)
+
+
+@pytest.mark.parametrize("connectivity", [4, 8])
+def test_parents_are_the_labels_before_deblending(kind, smoothed, connectivity):
+    whole = detect_sources(smoothed, 0.7, 6, connectivity=connectivity)
+    detector = kind(6, connectivity=connectivity)
+    result = detector.detect(smoothed, threshold=0.7)
+    for ours in (detector(smoothed, 0.7), result.segmentation):
+        parts = {int(label): np.unique(ours.data[whole.data == label]).tolist() for label in whole.labels}
+        expected = {label: children for label, children in parts.items() if len(children) > 1}
+        assert len(expected) > 5
+        assert {label: children.tolist() for label, children in ours.parent_to_deblended_labels.items()} == expected
+        assert ours.deblended_labels.tolist() == sorted(ours.deblended_label_to_parent)
+    assert not len(kind(6, connectivity=connectivity, deblend=False)(smoothed, 0.7).deblended_labels)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_groups_of_touching_segments(seed):
+    rng = np.random.default_rng(seed)
+    shape, connectivity = rng.integers(1, 15, 2), rng.choice([4, 8])
+    footprint = rng.random(shape) < 0.45
+    footprint[0, 0] = True
+    labels = np.zeros(shape, np.int32)
+    labels[footprint] = rng.permutation(footprint.sum()) + 1
+    islands, count = label_islands(footprint, connectivity)
+    groups = {label: sorted(labels[islands == label]) for label in range(1, count + 1)}
+    found = deblended_image(labels, labels.max(), connectivity).parent_to_deblended_labels
+    assert {key: list(value) for key, value in found.items()} == {k: v for k, v in groups.items() if len(v) > 1}
+
+
+@pytest.mark.skipif(not minversion("photutils", "3.1"), reason="photutils has flags from 3.1 on")
+def test_photutils_flags_the_deblended(field):
+    from photutils.segmentation import SEGMENTATION_FLAGS, SourceCatalog
+
+    result = CGODetector().detect(field.data[0])
+    blended = result.to_table()["flags"] & Flag.BLENDED > 0
+    assert 0 < blended.sum() < len(blended)
+    for catalog in (result.catalog, SourceCatalog(field.data[0], result.segmentation)):
+        assert_array_equal(catalog.flags & SEGMENTATION_FLAGS.DEBLENDED > 0, blended)

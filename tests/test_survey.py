@@ -1,10 +1,12 @@
 """Mosaics and batches on Dask."""
 
+import io
 import os
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -21,7 +23,7 @@ pytest.importorskip("distributed")
 
 import dask.array
 
-from astro_cgo.survey import cluster, detect_batch, detect_mosaic, windows
+from astro_cgo.survey import assembly, cluster, detect_batch, detect_mosaic, tile_images, windows
 from astro_cgo.survey.manifest import read_manifest
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
@@ -194,7 +196,7 @@ def test_a_killed_run_resumes(files, clean, tmp_path, monkeypatch):
 def test_a_full_disk_and_then_another_job(cube, save, tmp_path, monkeypatch, change):
     path, out = save("a.fits", cube[0, :600, 700:]), tmp_path / "out"
     with monkeypatch.context() as patch:
-        patch.setattr("astro_cgo.survey.outputs.append_table", lambda *_: open("/dev/full", "wb", 0).write(b"x"))  # noqa: SIM115
+        patch.setattr("astro_cgo.io.results.images.append_table", lambda *_: open("/dev/full", "wb", 0).write(b"x"))  # noqa: SIM115
         with pytest.raises(OutputError, match="No space"):
             detect_mosaic(CGODetector(alpha=1e-4 if change == "settings" else 2e-6), path, out, **QUICK)
     assert [one.name for one in out.iterdir()] == [".astro-cgo-work"]
@@ -203,6 +205,102 @@ def test_a_full_disk_and_then_another_job(cube, save, tmp_path, monkeypatch, cha
     for folder in (out, tmp_path / "fresh"):
         detect_mosaic(CGODetector(), path, folder, **QUICK)
     assert_same_result(out, tmp_path / "fresh")
+
+
+def test_a_second_run_into_the_folder_is_refused(files, clean, tmp_path):
+    process = start(files, tmp_path, 1)
+    process.suspend()
+    try:
+        for detector in (CGODetector(), CGODetector(alpha=1e-5)):
+            with pytest.raises(OutputError, match="another run"):
+                detect_mosaic(detector, files, tmp_path, overwrite=True, **QUICK)
+    finally:
+        process.resume()
+    assert process.wait() == 0
+    assert_same_result(tmp_path, clean)
+
+
+def test_no_file_is_written_twice(files, clean, tmp_path, monkeypatch):
+    """Each task makes files of its own, so workers on different NFS clients share no page."""
+    written, real_open = [], io.open
+
+    def recording_open(file, mode="r", *more, **options):
+        if set(mode) & set("wa+") and not isinstance(file, int):
+            written.append(Path(file).name)
+        return real_open(file, mode, *more, **options)
+
+    monkeypatch.setattr(io, "open", recording_open)
+    monkeypatch.setattr(assembly, "PIECE_BYTES", 10_000)
+    monkeypatch.setattr(tile_images, "STRIP_BYTES", 100_000)
+    detect_mosaic(CGODetector(), files, tmp_path, check_images=True, **QUICK)
+    monkeypatch.undo()
+    assert len(written) == len(set(written)) > 30
+    assert_same_result(tmp_path, clean)
+
+
+def test_a_mosaic_keeps_its_inputs(cube, save, tmp_path):
+    path = save("a.fits", cube[0, :600, :600])
+    detect_mosaic(CGODetector(), path, tmp_path, check_images=True, **QUICK)
+    noise = (tmp_path / "noise.fits").read_bytes()
+    again = {"error": tmp_path / "noise.fits", "overwrite": True} | QUICK
+    with pytest.raises(OutputError, match="is an input"):
+        detect_mosaic(CGODetector(), path, tmp_path, check_images=True, **again)
+    detect_mosaic(CGODetector(), path, tmp_path, **again)
+    assert (tmp_path / "noise.fits").read_bytes() == noise
+    assert not (tmp_path / "sky.fits").exists()
+
+
+def test_an_empty_part_of_a_mosaic(cube, tmp_path):
+    image = np.full((2600, 600), np.nan, np.float32)
+    image[:300] = cube[0, :300, :600]
+    count = detect_mosaic(CGODetector(), image, tmp_path, check_images=True, **QUICK)
+    saved = Result.read(tmp_path)
+    assert saved.sky.shape == saved.segmentation.shape == image.shape
+    assert saved.segmentation.n_labels == count > 50
+    assert not saved.segmentation.data[300:].any()
+
+
+def test_a_dask_array_too_large_to_search_whole():
+    with pytest.raises(MemoryError, match="detect_mosaic"):
+        CGODetector().detect(dask.array.zeros((3, 200_000, 200_000)))
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_batch_loses_no_file(save, field, tmp_path, overwrite):
+    for name in ("north", "south", "east"):
+        (tmp_path / name).mkdir()
+    image = save("g.fits", field.data[0])
+    save("north/noise.fits", np.ones(field.data[0].shape))
+    Table({"mine": [1]}).write(tmp_path / "south" / "catalog.fits")
+    CGODetector().detect(read(image)).write(tmp_path / "east", check_images=True)
+    manifest = tmp_path / "m.csv"
+    manifest.write_text(
+        "name,files,error\nnorth,g.fits,north/noise.fits\nsouth,g.fits,\neast,g.fits,\nwest,g.fits,east/noise.fits\n"
+    )
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    options = {"check_images": True, "preview": False, "overwrite": overwrite}
+
+    (tmp_path / "report.ecsv").write_text("mine")
+    with pytest.raises(OutputError, match="not written by astro_cgo"):
+        detect_batch(CGODetector(), manifest, tmp_path, **options)
+    (tmp_path / "report.ecsv").unlink()
+
+    report = detect_batch(CGODetector(), manifest, tmp_path, **options)
+    assert list(report["status"]) == ["failed", "failed", "failed", "done"]
+    for row, cause in zip(report, ["is an input", "not written by astro_cgo", "is an input"], strict=False):
+        assert cause in row["message"]
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_batch_finishes_only_what_it_began(save, field, tmp_path):
+    save("g.fits", field.data[0])
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text(f"name,files\n{name},g.fits\n")
+        detect_batch(CGODetector(), tmp_path / f"{name}.csv", tmp_path, preview=False)
+    assert list(Table.read(tmp_path / "report.ecsv")["name"]) == ["a", "b"]
+    (tmp_path / "a" / "segmentation.fits").unlink()
+    assert "overwrite" in detect_batch(CGODetector(alpha=1e-5), tmp_path / "a.csv", tmp_path)["message"][0]
+    assert detect_batch(CGODetector(), tmp_path / "a.csv", tmp_path, preview=False)["status"][0] == "done"
 
 
 def test_batch(command, save, field, tmp_path):

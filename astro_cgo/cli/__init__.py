@@ -25,7 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(arguments)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     try:
-        getattr(import_module(f".{options.module}", __name__), options.command)(options)
+        module = import_module(f".{options.module}", __name__)
+        getattr(module, options.command)(options)
     except (AstroCGOError, MemoryError) as error:
         message = str(error) if isinstance(error, AstroCGOError) else "the image is too large for memory"
         print(f"astro-cgo: error: {' '.join(message.split())}", file=sys.stderr)

@@ -2,86 +2,83 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tqdm import tqdm
 
-import astro_cgo
-
-from ..errors import InputError, TooLargeError
-from ..io.reader import read_request
+from ..errors import InputError
+from ..image.band import Chips, Observation
+from ..io.reader import read_one, read_request
 from ..io.request import Request
-from ..io.store import stored_notes
+from ..io.results.destination import Destination
+from ..io.results.layout import chip_notes
+from ..io.results.reader import catalog_record
 from ..io.tables import read_table_or_image
-from .options import check_outputs, given, make_detector, make_request, say
-
-if TYPE_CHECKING:
-    from ..result import Result
-
-ONE_TILE, VERY_LARGE = 4096, 10_000**2  # a side that needs no workers, and the pixels that get them unasked
-OUTPUTS = ("segmentation.fits", "catalog.fits", "sky.fits", "noise.fits", "detection.fits")
+from ..result import ChipResults, Result
+from ..result.chips import result_of_chip, write_as_made
+from .options import given, input_files, make_detector, make_request, say
+from .tiling import needs_tiles
 
 
-class _Report:
+class _Progress:
     """Prints notes, and shows a progress bar in a terminal once the work has taken a second."""
 
-    def __init__(self, options: Namespace, first: str) -> None:
-        self._quiet, self._said = options.quiet, 0
-        self._bar = tqdm(total=3, desc=first, disable=options.quiet or None, delay=1, leave=False, unit="step")
+    def __init__(self, options: Namespace) -> None:
+        self._quiet = options.quiet
+        self._said: set[str] = set()
+        self.bar = tqdm(total=3, desc="reading", disable=options.quiet or None, delay=1, leave=False, unit="step")
 
     def say(self, lines: Iterable[str]) -> None:
-        for line in () if self._quiet else lines:
-            self._bar.write(line)
+        """Print the lines that are new."""
+        for line in lines:
+            if not self._quiet and line not in self._said:
+                self.bar.write(line)
+            self._said.add(line)
 
-    def step(self, name: str, notes: Any) -> None:
-        """Print the notes that are new, and go on to the next step."""
-        self.say(notes[self._said :])
-        self._said = len(notes)
-        self._bar.set_description(name, refresh=False)
-        self._bar.update()
-
-    def close(self) -> None:
-        self._bar.close()
+    def step(self, name: str, chip: str | None, notes: Sequence[str]) -> None:
+        """Print the notes on an image or a chip, and go on to the next step."""
+        self.say(notes if chip is None else chip_notes(chip, list(notes)))
+        self.bar.set_description(name, refresh=False)
+        self.bar.update()
 
 
 def detect(options: Namespace) -> None:
-    _check_output(options)
+    """Search some FITS files."""
+    destination = _checked_destination(options)
     request = make_request(options, options.grid)
-    if _needs_tiles(request, options):
+    if needs_tiles(request, options):
         _detect_mosaic(make_detector(options), request, options)
         return
-    report, prior = _Report(options, "reading"), None if options.prior is None else _read_prior(Path(options.prior))
+    progress = _Progress(options)
+    prior = None if options.prior is None else _read_prior(Path(options.prior))
     with ThreadPoolExecutor(1) as background:  # decompression frees the GIL, and the imports take as long
-        reading = background.submit(read_request, request, options.threads)
+        reading = background.submit(read_request if prior is None else read_one, request, options.threads)
         detector = make_detector(options)
         if not options.no_preview:
             import_module("astro_cgo.plot")
-        observation = reading.result()
-    report.step("detecting", observation.notes)
-    result = detector.detect(observation, aperture_radius=options.aperture)
-    _write(result if prior is None else result.deblend(prior), options, report)
+        data = reading.result()
+
+    def search(_: str | None, observation: Observation) -> Result:
+        result = detector.detect(observation, aperture_radius=options.aperture)
+        return result if prior is None else result.deblend(prior)
+
+    _write(destination, data, search, progress)
 
 
-def _needs_tiles(request: Request, options: Namespace) -> bool:
-    """Tile what is larger than a tile if workers were asked for; else what is very large, or does not fit in memory."""
-    if request.is_zarr:
-        return True
-    asked = any(value is not None for value in (options.workers, options.scheduler, options.tile))
-    possible = find_spec("distributed") and not (options.prior or {"ldac", "sextractor"} & set(options.format))
-    if not asked and (not possible or any(path.suffix in (".gz", ".bz2", ".zip") for path in request.paths)):
-        return False
-    with request.open() as plan:
-        shape = plan.grid.shape if plan.grid else plan.largest.shape[-2:]
-        try:
-            plan.check_size()
-        except TooLargeError:
-            return True
-    return max(shape) > (options.tile or ONE_TILE) if asked else shape[0] * shape[1] > VERY_LARGE
+def _read_prior(path: Path) -> Any:
+    if not path.is_dir():
+        return read_table_or_image(path)
+    saved = Result.read(path)
+    if isinstance(saved, Result):
+        return saved
+    table = saved.to_table()
+    if "ra" not in table.colnames:
+        raise InputError(f"{path} is of several chips and has no sky positions, so it cannot be a prior")
+    return table["ra", "dec"]
 
 
 def _detect_mosaic(detector: Any, request: Request, options: Namespace) -> None:
@@ -90,14 +87,15 @@ def _detect_mosaic(detector: Any, request: Request, options: Namespace) -> None:
     if options.prior:
         raise InputError("--prior needs the whole image in memory: leave out --workers, --scheduler and --tile")
     inputs = given(**vars(request), tile=options.tile)
+    files = inputs.pop("files")
     with survey.cluster(options.workers, options.scheduler):
-        count = survey.detect_mosaic(
-            detector, inputs.pop("files"), options.output, **_survey_options(options), **inputs
-        )
-    say(options, [*stored_notes(Path(options.output)), f"{count} sources; wrote {options.output}"])
+        count = survey.detect_mosaic(detector, files, options.output, **_survey_options(options), **inputs)
+    record = catalog_record(Path(options.output)) or {}
+    say(options, [*record.get("notes", ()), f"{count} sources; wrote {options.output}"])
 
 
 def batch(options: Namespace) -> None:
+    """Search each field of a manifest."""
     from .. import survey
 
     detector = make_detector(options)
@@ -111,46 +109,72 @@ def batch(options: Namespace) -> None:
         raise InputError(f"{len(failed)} of {len(report)} fields failed: see {Path(options.output, 'report.ecsv')}")
 
 
+def measure(options: Namespace) -> None:
+    """Measure more bands in a saved result's segments."""
+    destination = _checked_destination(options)
+    progress = _Progress(options)
+    saved = Result.read(options.result)
+    # A chip is measured in the chip of the same name, as a camera has no one grid.
+    data = read_request(make_request(options, saved.grid if isinstance(saved, Result) else None))
+
+    def add_bands(chip: str | None, observation: Observation) -> Result:
+        return result_of_chip(saved, chip, options.result).measure(observation)
+
+    if isinstance(data, Chips) and isinstance(saved, ChipResults) and (absent := saved.chips.keys() - data.names):
+        raise InputError(f"{options.result} has a chip {min(absent)}, which the files lack")
+    _write(destination, data, add_bands, progress)
+
+
+def demo(options: Namespace) -> None:
+    """Search a simulated field, and print the score."""
+    from ..evaluate import evaluate
+    from ..simulate import simulate_field
+
+    _checked_destination(options)
+    detector = make_detector(options)
+    field = simulate_field(options.survey, seed=abs(options.seed))
+    result = detector.detect(field.data, aperture_radius=options.aperture)
+    paths = result.write(options.output, **_output_options(options))
+    score = evaluate(result.segmentation, field.segments, field.truth)
+    say(options, [*result.notes, f"{len(result)} sources; wrote {', '.join(paths)}", f"Against the truth: {score}"])
+
+
+def _output_options(options: Namespace) -> dict[str, Any]:
+    return {
+        "formats": options.format,
+        "check_images": options.check_images,
+        "preview": not options.no_preview,
+        "overwrite": options.overwrite,
+    }
+
+
 def _survey_options(options: Namespace) -> dict[str, Any]:
     return _output_options(options) | {"aperture_radius": options.aperture, "progress": not options.quiet}
 
 
-def _output_options(options: Namespace) -> dict[str, Any]:
-    chosen = {"formats": options.format, "check_images": options.check_images, "preview": not options.no_preview}
-    return chosen | {"overwrite": options.overwrite}
+def _checked_destination(options: Namespace) -> Destination:
+    """Return where the result goes, or fail before the work is done."""
+    destination = Destination.make(options.output, inputs=input_files(options), **_output_options(options))
+    destination.check()
+    return destination
 
 
-def measure(options: Namespace) -> None:
-    _check_output(options)
-    report, saved = _Report(options, "reading"), astro_cgo.Result.read(options.result)
-    observation = read_request(make_request(options, saved.grid))
-    report.step("calibrating", saved.notes + list(observation.notes))
-    _write(saved.measure(observation), options, report)
+def _write(
+    destination: Destination,
+    data: Observation | Chips,
+    make_result: Callable[[str | None, Observation], Result],
+    progress: _Progress,
+) -> None:
+    """Make and write the result of an image, or of each chip in turn, and print the notes on the way."""
+    if isinstance(data, Chips):
+        progress.bar.total = 1 + 2 * len(data)
 
+    def make_aloud(chip: str | None, observation: Observation) -> Result:
+        progress.step("searching", chip, observation.notes)
+        result = make_result(chip, observation)
+        progress.step("measuring and writing", chip, result.notes)
+        return result
 
-def demo(options: Namespace) -> None:
-    from ..evaluate import evaluate
-    from ..simulate import simulate_field
-
-    _check_output(options)
-    detector, report = make_detector(options), _Report(options, "simulating")
-    field = simulate_field(options.survey, seed=abs(options.seed))
-    report.step("detecting", ())
-    result = detector.detect(field.data, aperture_radius=options.aperture)
-    _write(result, options, report)
-    report.say([f"Against the truth: {evaluate(result.segmentation, field.segments, field.truth)}"])
-
-
-def _read_prior(path: Path) -> Any:
-    return astro_cgo.Result.read(path) if path.is_dir() else read_table_or_image(path)
-
-
-def _check_output(options: Namespace) -> None:
-    check_outputs(options, Path(options.output), OUTPUTS[: 5 if options.check_images else 2], options.overwrite)
-
-
-def _write(result: "Result", options: Namespace, report: _Report) -> None:
-    report.step("measuring and writing", result.notes)
-    paths = result.write(options.output, **_output_options(options))
-    report.close()
-    report.say([f"{len(result)} sources; wrote {', '.join(paths)}"])
+    written = write_as_made(destination, data, make_aloud)
+    progress.bar.close()
+    progress.say([f"{written.sources} sources; wrote {', '.join(written.paths)}"])

@@ -10,12 +10,17 @@ import astro_cgo
 from ..errors import InputError
 from ..io.files import split_selector
 from ..io.overwriting import check_writable
+from ..io.reader import read_one
 from ..io.request import Request
 from .parser import DETECTORS
 
 PLANES = ("error", "variance", "weight", "mask")
-INPUTS = ("files", "grid", "prior", "reference", "data", "inject", "psf", "truth", "image", "source", *PLANES)
-INPUTS += ("background", "manifest", "model", "result", "start")
+NUMBERS = ("bad_bits", "zero_point", "gain", "saturation")
+# Every option, of any command, that can name a file to read.
+INPUTS = (
+    *("files", "grid", "background", "prior", "result", "manifest", "model", *PLANES),
+    *("reference", "start", "source", "image", "data", "inject", "psf", "truth"),
+)
 
 
 def given(**values: Any) -> dict[str, Any]:
@@ -24,11 +29,14 @@ def given(**values: Any) -> dict[str, Any]:
 
 
 def say(options: Namespace, lines: Iterable[str]) -> None:
-    for line in () if options.quiet else lines:
-        print(line, flush=True)
+    """Print some lines, unless the command is to be quiet."""
+    if not options.quiet:
+        for line in lines:
+            print(line, flush=True)
 
 
 def make_detector(options: Namespace) -> Any:
+    """Return the detector that the options describe."""
     network = given(model=options.model, device=options.device)
     if options.detector == "cgo" and network:
         raise InputError("--model and --device need --detector rcnn or --detector hybrid")
@@ -37,15 +45,17 @@ def make_detector(options: Namespace) -> Any:
 
 
 def make_request(options: Namespace, grid: Any = None, files: list[str] | None = None) -> Request:
-    planes = {name: getattr(options, name) for name in (*PLANES, "bad_bits", "zero_point")}
+    """Return what to read: the command's own files or some others, with its planes and numbers."""
+    described = {name: getattr(options, name) for name in (*PLANES, *NUMBERS, "background")}
     bands = options.bands and [name for text in options.bands for name in text.split(",")]
-    return Request(files or options.files, bands=bands, grid=grid, **planes)
+    return Request(files or options.files, bands=bands, grid=grid, **described)
 
 
 def read_psf(specs: list[str] | None) -> Any:
+    """Return the images of ``--psf``, or None."""
     if not specs:
         return None
-    images = [band.data for spec in specs for band in astro_cgo.read(spec).bands]
+    images = [band.data for spec in specs for band in read_one(Request(spec)).bands]
     if len({image.shape for image in images}) > 1:
         raise InputError("the images of --psf have different shapes")
     return images

@@ -9,6 +9,7 @@ DETECTORS = {"cgo": "CGODetector", "rcnn": "RCNNDetector", "hybrid": "HybridDete
 DEVICES = ("auto", "cpu", "cuda")
 FORMATS = ("fits", "ecsv", "votable", "parquet", "ds9", "ldac", "sextractor")
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+SIZE_HELP = "A SIZE is a number of pixels, or an angle such as 0.7arcsec."
 PSF_HELP = "one image, or one for each band (default: a stack of the stars)"
 
 
@@ -20,6 +21,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def add(name: str, summary: str, module: str = "detecting") -> argparse.ArgumentParser:
+        """Add a command, which the function of its name in ``module`` runs."""
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         command.set_defaults(module=module)
         return command
@@ -98,7 +100,7 @@ def _add_completeness(parser: argparse.ArgumentParser) -> None:
     _add_inputs(parser)
     group = parser.add_argument_group("injection")
     group.add_argument("--magnitudes", type=float, metavar="MAG", help="(default: around the limit)", **SEVERAL)
-    group.add_argument("--radii", type=float, metavar="PIXELS", help="half-light radii; 0 is a star", **SEVERAL)
+    group.add_argument("--radii", type=_size, metavar="SIZE", help="half-light radii; 0 is a star", **SEVERAL)
     group.add_argument("--band", metavar="NAME", help="that the magnitudes are in (default: the deepest)")
     group.add_argument("--count", type=int, metavar="N", help="of each magnitude and radius (default: 100)")
     group.add_argument("--psf", metavar="FILE", help=PSF_HELP, **SEVERAL)
@@ -131,7 +133,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_inputs(parser: argparse.ArgumentParser, *, grid: bool = True) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="FITS files; file.fits[SCI,2] picks one HDU")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="FITS or ASDF; file.fits[SCI,2] picks one HDU or chip")
     group = _add_planes(parser)
     if grid:
         group.add_argument("--grid", metavar="FILE", help="put the bands on this image's pixel grid")
@@ -146,7 +148,33 @@ def _add_planes(parser: argparse.ArgumentParser) -> Any:
     group.add_argument("--bad-bits", type=_bits, metavar="N", help="the sum of the mask bits that mean bad")
     group.add_argument("--bands", metavar="NAME", help="the bands' names", **SEVERAL)
     group.add_argument("--zero-point", type=float, metavar="MAG", help="the magnitude of a flux of 1", **SEVERAL)
+    group.add_argument("--gain", type=float, metavar="E", help="electrons for each unit of the pixels", **SEVERAL)
+    group.add_argument("--saturation", type=float, metavar="LEVEL", help="the lowest saturated value", **SEVERAL)
+    group.add_argument(
+        "--background", type=_number_or_file, metavar="SKY", help="a number or a file (default: measured)", **SEVERAL
+    )
     return group
+
+
+def _number_or_file(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _size(text: str) -> Any:
+    """Return a number of pixels, or an angle such as 0.7arcsec."""
+    try:
+        return float(text)
+    except ValueError:
+        from astropy.coordinates import Angle
+
+    try:
+        angle = Angle(text)
+    except (ValueError, TypeError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of pixels, or an angle such as 0.7arcsec") from None
+    return angle.value * angle.unit
 
 
 def _bits(text: str) -> int:
@@ -154,19 +182,19 @@ def _bits(text: str) -> int:
 
 
 def _add_detection(parser: argparse.ArgumentParser, *, aperture: bool = True) -> None:
-    group = parser.add_argument_group("detection")
+    group = parser.add_argument_group("detection", SIZE_HELP)
     group.add_argument("--detector", choices=DETECTORS, default="cgo", help="(default: %(default)s)")
     group.add_argument("--model", metavar="FILE", help="for rcnn and hybrid: an ONNX file (default: the shipped one)")
     group.add_argument("--device", choices=DEVICES, help="for rcnn and hybrid (default: auto)")
     group.add_argument("--alpha", type=float, help="false sources to allow a pixel of empty sky (default: 2e-6)")
-    group.add_argument("--fwhm", type=float, nargs="+", metavar="PIXELS", help="the PSF's width (default: measured)")
+    group.add_argument("--fwhm", type=_size, nargs="+", metavar="SIZE", help="the PSF's width (default: measured)")
     if aperture:
-        group.add_argument("--aperture", type=float, metavar="PIXELS", help="the aperture radius (default: 1.5 FWHM)")
+        group.add_argument("--aperture", type=_size, metavar="SIZE", help="the aperture radius (default: 1.5 FWHM)")
     group.add_argument("--threads", type=int, metavar="N", help="(default: all cores)")
 
 
 def _add_manners(group: Any) -> None:
-    group.add_argument("--overwrite", action="store_true", help="replace an earlier output")
+    group.add_argument("--overwrite", action="store_true", help="replace our earlier output, but no other file")
     group.add_argument("-q", "--quiet", action="store_true", help="print only errors")
 
 

@@ -6,38 +6,47 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .._threads import Threads
+from ..astrometry.grid import Grid
 from ..calibration.calibrate import calibrate
 from ..catalog.measurements import Measurements, choose_apertures
+from ..errors import InputError, InputTypeError
 from ..filtering.channels import DEFAULT_ALPHA, Channels
 from ..filtering.coadd import detection_image
-from ..image.band import Observation
+from ..image.band import Chips, Observation
 from ..image.inputs import numbers_per_band
-from ..interop import segmentation_image, warn_of_nothing
+from ..interop import warn_of_nothing
 from ..registration import observe
-from ..result import Result
+from ..result import ChipResults, Result
+from ..segmentation.lineage import deblended_image
 from ..segmentation.segments import Segments
 from . import arguments
-from .run import DEFAULT_CONTRAST, DEFAULT_PIXELS, Job, label, run
+from .run import NO_DEBLENDING, Job, find_labels, find_sources
 
 if TYPE_CHECKING:
     from photutils.segmentation import SegmentationImage
+
+ALPHA_RANGE = (1e-30, 0.01)  # at the top, most of an empty image is already taken for sources
+# The defaults with a threshold; without one there is no such limit.
+THRESHOLD_PIXELS = 5  # SExtractor's DETECT_MINAREA
+THRESHOLD_CONTRAST = 0.001  # photutils' contrast
+UNUSED_LEVELS = 32  # photutils' n_levels
 
 
 class Detector(ABC):
     """The base class of the detectors. It takes the arguments of `~photutils.segmentation.SourceFinder`.
 
+    A size is in pixels, or is a `~astropy.units.Quantity` on the sky, which each image's WCS turns into pixels.
+
     Parameters
     ----------
-    n_pixels : int or (int, int), optional
+    n_pixels : int, `~astropy.units.Quantity`, or a pair of those, optional
         The least area of a source, or of a detection and of a part split from one. The default is 5
-        with a threshold, and no limit without. ``npixels`` is another spelling.
+        pixels with a threshold, and no limit without.
     alpha : float
         The sensitivity: how many false sources to allow for each pixel of empty sky.
-    fwhm : float or sequence of float, optional
-        The PSF's width in pixels, for all bands or for each. The default is to measure it.
+    fwhm : float, `~astropy.units.Quantity`, or a sequence of those, optional
+        The PSF's width, for all bands or for each. The default is to measure it.
     n_threads : int, optional
         The default is all cores. The result does not depend on it.
     connectivity : {8, 4}
@@ -47,10 +56,23 @@ class Detector(ABC):
     contrast : float, optional
         The least share of the light of a group of touching sources that one needs to keep its own
         label. The default is 0.001 with a threshold, and 0 without.
-    progress_bar : bool
-        Whether work on Dask shows its progress in a terminal.
-    n_levels, contrast_method, mode, relabel, n_processes
-        These have no effect: every level is tested, labels always run from 1, and work is threaded.
+    n_levels, contrast_method, mode, relabel, n_processes, progress_bar : optional
+        Taken for photutils' sake, with no effect: every level is tested, labels always run from 1,
+        and the work is threaded and quick.
+    npixels, nlevels, nproc : optional
+        The older spellings of ``n_pixels``, ``n_levels`` and ``n_processes``.
+
+    Raises
+    ------
+    ~astro_cgo.errors.InputError
+        If an argument is out of its range.
+
+    Examples
+    --------
+    >>> import astropy.units as u
+    >>> from astro_cgo import CGODetector
+    >>> CGODetector(alpha=1e-7, fwhm=0.7 * u.arcsec)
+    CGODetector(alpha=1e-07, fwhm=<Quantity 0.7 arcsec>)
     """
 
     _needs_coadd = False
@@ -58,46 +80,47 @@ class Detector(ABC):
 
     def __init__(
         self,
-        n_pixels: int | tuple[int, int] | None = None,
+        n_pixels: Any = None,
         *,
         alpha: float = DEFAULT_ALPHA,
-        fwhm: float | Sequence[float] | None = None,
+        fwhm: Any = None,
         n_threads: int | None = None,
         connectivity: int = 8,
         deblend: bool = True,
         contrast: float | None = None,
-        npixels: int | tuple[int, int] | None = None,
-        n_levels: int = 32,
+        n_levels: int = UNUSED_LEVELS,
         contrast_method: str | None = None,
         mode: str = "exponential",
         relabel: bool = True,
         n_processes: int | None = 1,
         progress_bar: bool = True,
+        npixels: Any = None,
+        nlevels: int | None = None,
+        nproc: int | None = None,
     ) -> None:
-        self.n_pixels = arguments.pixel_counts(n_pixels, npixels)
-        self.alpha = arguments.number_within("alpha", alpha, 1e-30, 0.01)
-        self.fwhm: Any = None
-        if fwhm is not None:
-            widths = [arguments.number_within("fwhm", width, 0.5, 100) for width in np.array(fwhm, object).flat]
-            self.fwhm = widths if np.ndim(fwhm) else widths[0]
+        self.n_pixels = arguments.least_areas(arguments.either_spelling("n_pixels", n_pixels, "npixels", npixels))
+        self.alpha = arguments.number_within("alpha", alpha, *ALPHA_RANGE)
+        self.fwhm = arguments.psf_widths(fwhm)
         self.n_threads = None if n_threads is None else arguments.whole_number("n_threads", n_threads)
         self.connectivity = arguments.check_connectivity(connectivity)
         self.deblend = bool(deblend)
         self.contrast = None if contrast is None else arguments.number_within("contrast", contrast, 0, 1)
-        self.n_levels, self.contrast_method, self.mode = n_levels, contrast_method, mode
-        self.relabel, self.n_processes, self.progress_bar = relabel, n_processes, progress_bar
+
+        # Pipelines read these back.
+        self.n_levels = arguments.either_spelling("n_levels", n_levels, "nlevels", nlevels, UNUSED_LEVELS)
+        self.n_processes = arguments.either_spelling("n_processes", n_processes, "nproc", nproc, 1)
+        self.contrast_method = contrast_method
+        self.mode = mode
+        self.relabel = relabel
+        self.progress_bar = progress_bar
 
     def __init_subclass__(cls) -> None:
         """Spell out a subclass's ``**shared`` arguments, since pipelines choose what to pass by the signature."""
-        own = inspect.signature(cls.__init__).parameters
-        if "shared" in own:
-            merged = {name: value for name, value in own.items() if name != "shared"}
-            merged |= {
-                name: value
-                for name, value in inspect.signature(Detector.__init__).parameters.items()
-                if name not in own
-            }
-            cls.__init__.__signature__ = inspect.Signature(list(merged.values()))  # type: ignore[attr-defined]
+        own = dict(inspect.signature(cls.__init__).parameters)
+        if own.pop("shared", None) is not None:
+            shared = inspect.signature(Detector.__init__).parameters
+            inherited = [parameter for name, parameter in shared.items() if name not in own]
+            cls.__init__.__signature__ = inspect.Signature([*own.values(), *inherited])  # type: ignore[attr-defined]
 
     @abstractmethod
     def _segment(self, channels: Channels, connectivity: int, threads: Threads) -> Segments:
@@ -106,14 +129,16 @@ class Detector(ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """What decides the result, in types that JSON holds."""
-        names = ("alpha", "fwhm", "connectivity", "deblend", "contrast")
-        n_pixels = None if self.n_pixels is None else list(self.n_pixels)
-        return {"detector": type(self).__name__, "n_pixels": n_pixels} | {name: getattr(self, name) for name in names}
+        names = ("n_pixels", "alpha", "fwhm", "connectivity", "deblend", "contrast")
+        return {"detector": type(self).__name__} | {name: arguments.as_json(getattr(self, name)) for name in names}
 
     def __repr__(self) -> str:
-        defaults = {name: value.default for name, value in inspect.signature(type(self)).parameters.items()}
-        changed = (name for name, default in defaults.items() if getattr(self, name, default) != default)
-        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+        changed = []
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            value = getattr(self, name, parameter.default)
+            if value is not parameter.default and (parameter.default is None or value != parameter.default):
+                changed.append(f"{name}={value!r}")
+        return f"{type(self).__name__}({', '.join(changed)})"
 
     def __call__(self, data: Any, threshold: Any = None, mask: Any = None) -> "SegmentationImage | None":
         """Segment an image.
@@ -132,6 +157,13 @@ class Detector(ABC):
         -------
         `~photutils.segmentation.SegmentationImage` or None
             None, with a `~photutils.utils.NoDetectionsWarning`, if nothing is found.
+
+        Raises
+        ------
+        ~astro_cgo.errors.InputError
+            If the arguments' shapes or units do not agree.
+        ~astro_cgo.errors.TooLargeError
+            If the image does not fit in memory; see `~astro_cgo.survey.detect_mosaic`.
         """
         return self._label(data, threshold, mask)
 
@@ -139,22 +171,36 @@ class Detector(ABC):
         self,
         data: Any,
         threshold: Any = None,
-        n_pixels: int | None = None,
+        n_pixels: Any = None,
         connectivity: int | None = None,
         mask: Any = None,
         *,
-        npixels: int | None = None,
+        npixels: Any = None,
     ) -> "SegmentationImage | None":
         """Segment an image, with the arguments of `photutils.segmentation.detect_sources`.
 
-        This is the same as calling the detector, but ``n_pixels`` and ``connectivity``, if given,
-        take the place of its own.
+        Parameters
+        ----------
+        data, threshold : array-like
+            As in a call of the detector.
+        n_pixels, connectivity : int, optional
+            These take the place of the detector's own.
+        mask : bool array-like, optional
+            True for the pixels to ignore.
+        npixels : int, optional
+            The older spelling of ``n_pixels``.
+
+        Returns
+        -------
+        `~photutils.segmentation.SegmentationImage` or None
+            As from a call of the detector.
         """
         detector = copy.copy(self)
-        detector.n_pixels = arguments.pixel_counts(n_pixels, npixels) or self.n_pixels
-        detector.connectivity = (
-            self.connectivity if connectivity is None else arguments.check_connectivity(connectivity)
-        )
+        n_pixels = arguments.either_spelling("n_pixels", n_pixels, "npixels", npixels)
+        if n_pixels is not None:
+            detector.n_pixels = arguments.least_areas(n_pixels)
+        if connectivity is not None:
+            detector.connectivity = arguments.check_connectivity(connectivity)
         return detector._label(data, threshold, mask)
 
     def detect(
@@ -168,77 +214,126 @@ class Detector(ABC):
         threshold: Any = None,
         background: Any = None,
         zero_point: float | Sequence[float] | None = None,
-        aperture_radius: float | None = None,
-    ) -> Result:
+        aperture_radius: Any = None,
+    ) -> Any:
         """Segment an image, and keep what is needed to measure its sources.
 
         Parameters
         ----------
-        data, mask, threshold
-            As in a call of the detector.
-        error, background : float or array-like, optional
-            The standard deviation and the sky of each pixel, for all bands or for each. The default
-            is to measure them. An error that is off by a factor of 2 or more is scaled to the
-            measured noise, and the result's ``notes`` say so.
+        data : array-like, `~astropy.nddata.NDData`, list of those, `~astro_cgo.Observation` or `~astro_cgo.Chips`
+            An image, (y, x), or several bands, (band, y, x). Chips are searched one by one.
+        error : float or array-like, optional
+            The standard deviation of each pixel, for all bands or for each. The default is to measure it. One
+            that is off by a factor of 2 or more is scaled to the measured noise, and the result's ``notes`` say so.
+        mask : bool array-like, optional
+            True for the pixels to ignore: one image for all bands, or one for each.
         wcs : WCS, optional
             An astropy or gwcs WCS, for sky positions.
         bands : sequence of str, optional
             The bands' names.
+        threshold : float or array-like, optional
+            As in a call of the detector.
+        background : float or array-like, optional
+            The sky of each pixel, for all bands or for each. The default is to measure it.
         zero_point : float or sequence of float, optional
             The magnitude of a flux of 1, for all bands or for each.
-        aperture_radius : float, optional
-            Of the circular apertures, in pixels. The default is 1.5 times the widest PSF's FWHM.
+        aperture_radius : float or `~astropy.units.Quantity`, optional
+            Of the circular apertures, in pixels or as an angle. The default is 1.5 times the widest PSF's FWHM.
 
         Returns
         -------
-        `~astro_cgo.Result`
+        `~astro_cgo.Result` or `~astro_cgo.ChipResults`
+            The second for `~astro_cgo.Chips`.
+
+        Raises
+        ------
+        ~astro_cgo.errors.InputError
+            If the arguments' shapes or units do not agree, or a size is an angle and there is no WCS.
+        ~astro_cgo.errors.TooLargeError
+            If the image does not fit in memory; see `~astro_cgo.survey.detect_mosaic`.
         """
-        if aperture_radius is not None:
-            aperture_radius = arguments.number_within("aperture_radius", aperture_radius, 0.1, 500)
-        given = {
-            "error": error,
-            "mask": mask,
-            "background": background,
-            "wcs": wcs,
-            "bands": bands,
-            "zero_point": zero_point,
-        }
-        observation = observe(data, **given)
-        job = self._job(observation, threshold, mask)
+        aperture_radius = arguments.aperture(aperture_radius)
+        given = {"error": error, "mask": mask, "background": background, "bands": bands, "zero_point": zero_point}
+        if not isinstance(data, Chips):
+            return self._detect_image(_observe(data, wcs=wcs, **given), threshold, aperture_radius)
+        if wcs is not None:
+            raise InputError("each chip has a WCS of its own, so wcs cannot be given for all of them")
+        return ChipResults(
+            {chip: self._detect_image(_observe(image, **given), threshold, aperture_radius) for chip, image in data}
+        )
+
+    def _detect_image(self, observation: Observation, threshold: Any, aperture_radius: Any) -> Result:
+        job = self._job(observation, threshold)
+        aperture_radius = arguments.aperture(aperture_radius, Grid(observation.shape, observation.wcs))
         with Threads(self.n_threads, observation.bands[0].data.size) as threads:
             image = calibrate(observation, job.fwhm, threads)
-            found = run(image, job, threads)
+            found = find_sources(image, job, threads)
             image = image.with_photometry(threads)
             detection = detection_image(image, found.weights, threads)
-        prepared = list(image.bands)
-        apertures, combined = choose_apertures(prepared, aperture_radius), len(prepared) > 1
+        bands = list(image.bands)
         measurements = Measurements(
-            found.segments, detection, prepared, observation.wcs, apertures, combined, self.n_threads
+            found.segments,
+            detection,
+            bands,
+            observation.wcs,
+            choose_apertures(bands, aperture_radius),
+            combined=len(bands) > 1,
+            n_threads=self.n_threads,
         )
-        return Result(measurements, self.settings | {"thresholded": threshold is not None}, list(image.notes), image)
+        settings = self.settings | {"thresholded": threshold is not None}
+        return Result(measurements, settings, list(image.notes), image, observation.files)
 
     def _label(self, data: Any, threshold: Any, mask: Any) -> "SegmentationImage | None":
-        observation = observe(data, mask=mask)
-        job = self._job(observation, threshold, mask)
+        if isinstance(data, Chips):
+            raise InputTypeError(
+                "a segmentation is of one image: pass several chips to detect, or read file.fits[CHIP]"
+            )
+        observation = _observe(data, mask=mask)
+        job = self._job(observation, threshold)
         with Threads(self.n_threads, observation.bands[0].data.size) as threads:
-            labels, count = label(observation, job, threads)
+            labels, count = find_labels(observation, job, threads)
         if not count:
             advice = "a larger alpha" if threshold is None else "a lower threshold or n_pixels"
             warn_of_nothing(f"No sources were found. Try {advice}.")
             return None
-        return segmentation_image(labels)
+        return deblended_image(labels, count, self.connectivity)
 
-    def _job(self, observation: Observation, threshold: Any, mask: Any) -> Job:
-        arguments.check_mask(mask)
-        least, contrast = (1, 0.0) if threshold is None else (DEFAULT_PIXELS, DEFAULT_CONTRAST)
+    def _in_pixels(self, grid: Grid) -> "Detector":
+        """Return a copy whose sizes are in the pixels of a grid, for parts of it that are searched on their own."""
+        detector = copy.copy(self)
+        detector.fwhm = arguments.psf_widths(self.fwhm, grid)
+        detector.n_pixels = arguments.least_areas(self.n_pixels, grid)
+        return detector
+
+    def _job(self, observation: Observation, threshold: Any) -> Job:
+        """Return the settings as they apply to one image."""
+        grid = Grid(observation.shape, observation.wcs)
+        fwhm = arguments.psf_widths(self.fwhm, grid)
+        default_area = 1 if threshold is None else THRESHOLD_PIXELS
+        if not self.deblend:
+            contrast = NO_DEBLENDING
+        elif self.contrast is not None:
+            contrast = self.contrast
+        else:
+            contrast = 0.0 if threshold is None else THRESHOLD_CONTRAST
+        least_detection, least_part = arguments.least_areas(self.n_pixels, grid) or (default_area, default_area)
         return Job(
-            self._segment,
-            self._blank,
-            self._needs_coadd,
-            self.alpha,
-            None if self.fwhm is None else numbers_per_band("fwhm", self.fwhm, len(observation.bands)),
-            None if threshold is None else arguments.find_footprint(observation, threshold),
-            self.n_pixels or (least, least),
-            1.0 if not self.deblend else contrast if self.contrast is None else self.contrast,
-            self.connectivity,
+            segment=self._segment,
+            blank=self._blank,
+            needs_coadd=self._needs_coadd,
+            alpha=self.alpha,
+            fwhm=None if fwhm is None else numbers_per_band("fwhm", fwhm, len(observation.bands)),
+            footprint=None if threshold is None else arguments.find_footprint(observation, threshold),
+            least_detection=least_detection,
+            least_part=least_part,
+            contrast=contrast,
+            connectivity=self.connectivity,
         )
+
+
+def _observe(data: Any, **given: Any) -> Observation:
+    """Return a call's arguments as bands on one grid."""
+    arguments.check_lazy_size(data)
+    observation = observe(data, **given)
+    arguments.check_mask(given["mask"])
+    return observation

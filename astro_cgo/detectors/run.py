@@ -1,7 +1,8 @@
-"""One call of a detector: calibrate the bands, find the sources, and apply the caller's limits."""
+"""One call of a detector: filter the calibrated bands, find the sources, and apply the caller's limits."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,58 +16,92 @@ from ..segmentation.footprints import divide, find_islands, whole_islands
 from ..segmentation.segments import Segments
 from .saturation import join_pieces
 
-DEFAULT_PIXELS, DEFAULT_CONTRAST = 5, 0.001  # with a threshold; without one there is no such limit
+NO_DEBLENDING = 1.0  # as a contrast: no part has all the light of its group
 
 
 @dataclass(frozen=True)
 class Job:
-    """A detector's settings and method, as they apply to one call. A contrast of 1 means no deblending."""
+    """A detector's method and settings, as they apply to one image.
+
+    Attributes
+    ----------
+    segment : callable
+        Finds the sources, from the filtered bands, the connectivity and the threads.
+    blank : callable
+        Gives no sources, with all the detector's columns, from a shape.
+    needs_coadd : bool
+        Whether ``segment`` needs the unfiltered sum of the bands.
+    fwhm : sequence of float or None
+        Of each band, in pixels.
+    footprint : bool ndarray or None
+        The pixels above the caller's threshold.
+    least_detection, least_part : int
+        The areas in pixels that a connected group of sources needs, and a source within one.
+    alpha, contrast, connectivity
+        As for `~astro_cgo.Detector`.
+    """
 
     segment: Callable[[Channels, int, Threads], Segments]
-    blank: Callable[[tuple[int, ...]], Segments]  # gives no sources, with all the detector's columns
-    coadd: bool  # whether ``segment`` needs the unfiltered sum of the bands
+    blank: Callable[[tuple[int, ...]], Segments]
+    needs_coadd: bool
     alpha: float
     fwhm: Sequence[float] | None
     footprint: NDArray | None
-    n_pixels: tuple[int, int]
+    least_detection: int
+    least_part: int
     contrast: float
     connectivity: int
 
+    @property
+    def has_limits(self) -> bool:
+        """Whether the caller asks for anything but the detector's own segments."""
+        return self.footprint is not None or self.contrast > 0 or max(self.least_detection, self.least_part) > 1
 
-@dataclass(frozen=True)
-class Run:
-    """What one call found. ``weights`` is each calibrated band's share of the detection image, block by block."""
+
+class Found(NamedTuple):
+    """What one call found. ``weights`` is each usable band's share of the detection image, block by block."""
 
     segments: Segments
     weights: NDArray
 
 
-def label(observation: Observation, job: Job, threads: Threads) -> tuple[NDArray, int]:
+def find_labels(observation: Observation, job: Job, threads: Threads) -> tuple[NDArray, int]:
     """Return the labels and their number, doing no more than that needs."""
-    if job.footprint is not None and (job.contrast == 1 or not job.footprint.any()):
-        return find_islands(job.footprint, job.n_pixels[0], job.connectivity, threads)
-    segments = run(calibrate(observation, job.fwhm, threads), job, threads).segments
+    if job.footprint is not None and (job.contrast == NO_DEBLENDING or not job.footprint.any()):
+        return find_islands(job.footprint, job.least_detection, job.connectivity, threads)
+    segments = find_sources(calibrate(observation, job.fwhm, threads), job, threads).segments
     return segments.labels, len(segments.seed)
 
 
-def run(image: CalibratedImage, job: Job, threads: Threads) -> Run:
-    """Find the sources."""
-    footprint = job.footprint
-    if not image.usable:
-        found, light = job.blank(image.shape), np.zeros(image.shape, np.float32)
-        weights = np.zeros((0, 1, 1), np.float32)
-    else:
-        channels = make_channels(image, job.alpha, threads, smoothed=footprint is not None, coadd=job.coadd)
+def find_sources(image: CalibratedImage, job: Job, threads: Threads) -> Found:
+    """Find the sources of a calibrated image."""
+    if image.usable:
+        # Pipelines that give a threshold have smoothed the image already.
+        smoothed = job.footprint is not None
+        channels = make_channels(image, job.alpha, threads, smoothed=smoothed, coadd=job.needs_coadd)
         weights = channels.weights
-        found, light = job.segment(channels, job.connectivity, threads), channels.matched
-        if (unknown := union(*(mask for band in image.bands for mask in (band.missing, band.saturated)))) is not None:
-            found = join_pieces(found, unknown, channels)
+        snr = channels.matched
+        segments = job.segment(channels, job.connectivity, threads)
+        unknown = union(*(mask for band in image.bands for mask in (band.missing, band.saturated)))
+        if unknown is not None:
+            segments = join_pieces(segments, unknown, channels)
+    else:
+        weights = np.zeros((0, 1, 1), np.float32)
+        snr = np.zeros(image.shape, np.float32)
+        segments = job.blank(image.shape)
 
-    if footprint is not None or job.contrast or max(job.n_pixels) > 1:
-        footprint = found.labels > 0 if footprint is None else footprint
-        whole = whole_islands(*find_islands(footprint, job.n_pixels[0], job.connectivity, threads), light)
-        found = divide(whole, found, light, job.n_pixels[1], job.contrast, job.connectivity, threads)
+    if job.has_limits:
+        segments = _apply_limits(segments, snr, job, threads)
+    # Gaps were filled so that a source could be found across them, but they belong to no segment.
     if job.footprint is None and (missing := image.missing) is not None:
-        found.labels[missing] = 0
-        found = found.keep(found.areas() >= min(job.n_pixels), threads)
-    return Run(found, weights)
+        segments.labels[missing] = 0
+        segments = segments.keep(segments.areas() >= min(job.least_detection, job.least_part), threads)
+    return Found(segments, weights)
+
+
+def _apply_limits(segments: Segments, snr: NDArray, job: Job, threads: Threads) -> Segments:
+    """Share the footprint among the sources that are large and bright enough."""
+    footprint = segments.labels > 0 if job.footprint is None else job.footprint
+    islands, count = find_islands(footprint, job.least_detection, job.connectivity, threads)
+    whole = whole_islands(islands, count, snr)
+    return divide(whole, segments, snr, job.least_part, job.contrast, job.connectivity, threads)

@@ -68,7 +68,7 @@ def check_writable(
     protected = file_identities(inputs)
     for path in existing:
         if file_identities([path]) & protected:
-            raise OutputError(f"{path} is an input, and an output would replace it: choose another output with -o")
+            raise OutputError(f"{path} is an input, which not even --overwrite replaces: choose another output with -o")
     for path in existing:
         if path.is_dir():
             raise OutputError(f"cannot write {path}: it is a folder")

@@ -2,25 +2,42 @@
 
 import os
 import re
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 from astropy.table import Table
 
+from .._signature import SIGNATURE
+from ..detectors import arguments
 from ..errors import AstroCGOError, InputError
-from ..io.overwriting import check_writable
+from ..image.band import Observation
+from ..io.overwriting import check_writable, file_identities
 from ..io.reader import read_request
 from ..io.request import Request
-from ..io.staging import staged
-from ..io.store import SEGMENTATION, stored_run
+from ..io.results.destination import Destination
+from ..io.results.reader import Listing, catalog_record
+from ..io.staging import claimed, staged
+from ..result import Result
+from ..result.chips import write_as_made
 from .cluster import compute
 from .manifest import read_manifest
-from .mosaic import fingerprint, single_threaded
+from .resuming import fingerprint, for_workers
 from .sources import stamp
 
 REPORT = "report.ecsv"
+REPORT_WAIT = 60.0  # seconds, for another batch that is writing the same folder's report
+
+
+class Outcome(NamedTuple):
+    """A row of the report."""
+
+    name: str
+    status: str
+    sources: int
+    message: str
 
 
 def detect_batch(
@@ -28,7 +45,7 @@ def detect_batch(
     manifest: str | os.PathLike,
     directory: str | os.PathLike,
     *,
-    aperture_radius: float | None = None,
+    aperture_radius: Any = None,
     overwrite: bool = False,
     progress: bool = True,
     **outputs: Any,
@@ -36,14 +53,22 @@ def detect_batch(
     """Search each field of a manifest, and write its result to a folder of its name.
 
     A field that fails does not stop the others. One that is already there, from the same files and
-    settings, is skipped. See :doc:`/survey` for the manifest's columns.
+    settings, is skipped. The work runs on the active Dask client, or else on threads.
 
     Parameters
     ----------
     detector : `~astro_cgo.Detector`
-    manifest, directory : path-like
-    aperture_radius, overwrite, progress
-        As in `detect_mosaic`.
+        What searches each field.
+    manifest : path-like
+        The table of fields. See :doc:`/survey` for its columns.
+    directory : path-like
+        Where the fields' folders are made. Every worker must see it.
+    aperture_radius : float or `~astropy.units.Quantity`, optional
+        As in `~astro_cgo.Detector.detect`.
+    overwrite : bool
+        Whether to replace results from other files or settings. No field's input is ever replaced.
+    progress : bool
+        Whether to show a progress bar in a terminal.
     **outputs
         More arguments of `~astro_cgo.Result.write`.
 
@@ -52,44 +77,101 @@ def detect_batch(
     `~astropy.table.Table`
         Each field's ``name``, ``status`` (done, skipped or failed), ``sources`` and ``message``. It is
         also written as ``report.ecsv``.
+
+    Raises
+    ------
+    ~astro_cgo.errors.InputError
+        If the manifest cannot be read.
+    ~astro_cgo.errors.OutputError
+        If the report cannot be written.
+
+    Examples
+    --------
+    >>> from astro_cgo import CGODetector
+    >>> from astro_cgo.survey import detect_batch
+    >>> report = detect_batch(CGODetector(), "fields.csv", "out", formats="ecsv")  # doctest: +SKIP
     """
-    directory, fields = Path(directory).absolute(), read_manifest(Path(manifest))
-    check_writable(directory, [], overwrite)
-    work = partial(_run_field, single_threaded(detector), directory, aperture_radius, overwrite, outputs)
-    rows = compute(
-        lambda name: dask.delayed(partial(work, name, fields[name]), pure=False)(),
-        list(fields),
-        "fields" if progress else None,
-        lambda name: (name, "failed", 0, "its workers kept dying, perhaps for lack of memory"),
-    )
-    report = Table(rows=rows, names=("name", "status", "sources", "message"))
-    with staged(directory) as scratch:
-        report.write(scratch / REPORT)
-    return report
+    directory = Path(directory).absolute()
+    fields = read_manifest(Path(manifest))
+    inputs = [manifest, *(path for request in fields.values() for path in request.paths)]
+    _earlier_report(directory, inputs)
+    template = Destination.make(directory, overwrite=overwrite, **outputs)
+    job = _FieldJob(for_workers(detector), arguments.aperture(aperture_radius), template)
+    protected = file_identities(inputs)
+
+    def task(name: str) -> Any:
+        # One field's folder may hold another's input.
+        at_risk = _files_among(directory / name, protected)
+        return dask.delayed(partial(job, name, fields[name], at_risk), pure=False)()
+
+    def died(name: str) -> Outcome:
+        return Outcome(name, "failed", 0, "its workers kept dying, perhaps for lack of memory")
+
+    outcomes = compute(task, list(fields), "fields" if progress else None, died)
+    with claimed(directory, REPORT_WAIT), staged(directory) as scratch:
+        # The folder may have the fields of other manifests too, whose rows stay.
+        earlier = _earlier_report(directory, inputs)
+        others = [row for row in earlier if row.name not in fields and row.status != "failed"]
+        _report([*others, *outcomes]).write(scratch / REPORT)
+    return _report(outcomes)
 
 
-def _run_field(
-    detector: Any,
-    directory: Path,
-    aperture_radius: float | None,
-    overwrite: bool,
-    outputs: dict[str, Any],
-    name: str,
-    request: Request,
-) -> tuple[str, str, int, str]:
+def _report(outcomes: list[Outcome]) -> Table:
+    return Table(rows=outcomes, names=Outcome._fields, meta={"creator": SIGNATURE})
+
+
+def _earlier_report(directory: Path, inputs: list[Any]) -> list[Outcome]:
+    """Return the rows of the folder's report, if it has one. Raise unless it may be brought up to date."""
     try:
+        table = Table.read(directory / REPORT, format="ascii.ecsv", fill_values=None)
+    except (OSError, ValueError):
+        table = Table()
+    is_report = tuple(table.colnames) == Outcome._fields
+    check_writable(directory, [REPORT], is_report, inputs, vouched=[REPORT] if is_report else [])
+    return [Outcome(*row) for row in table.iterrows()] if is_report else []
+
+
+def _files_among(folder: Path, identities: set[tuple[int, int]]) -> tuple[Path, ...]:
+    """Return the files of a folder that are among some `file_identities`."""
+    if not os.path.isdir(folder):
+        return ()
+    return tuple(path for path in folder.iterdir() if file_identities([path]) & identities)
+
+
+@dataclass(frozen=True)
+class _FieldJob:
+    """Searches one field. ``template`` is where the batch is written, and what is wanted of each field."""
+
+    detector: Any
+    aperture_radius: Any
+    template: Destination
+
+    def __call__(self, name: str, request: Request, inputs: tuple[Path, ...]) -> Outcome:
+        try:
+            return self._search(name, request, inputs)
+        except Exception as error:  # whatever it is, the other fields go on
+            message = str(error) if isinstance(error, AstroCGOError) else repr(error)
+            return Outcome(name, "failed", 0, " ".join(message.split()))
+
+    def _search(self, name: str, request: Request, inputs: tuple[Path, ...]) -> Outcome:
         if re.search(r"[/\\\x00-\x1f]", name) or name.startswith(".") or name == REPORT:
             raise InputError("its name cannot be that of a folder")
-        folder = directory / name
-        identity = fingerprint(repr(request), stamp(request.paths), detector.settings, aperture_radius, outputs)
-        earlier, count = stored_run(folder)
-        if earlier == identity:
-            return name, "skipped", count, "done before"
-        check_writable(folder, [SEGMENTATION], overwrite)
-        result = detector.detect(read_request(request, 1), aperture_radius=aperture_radius)
-        result.settings["run"] = identity
-        result.write(folder, overwrite=True, **outputs)  # without a segmentation, what is there is from a run cut short
-    except Exception as error:  # whatever it is, the other fields go on
-        message = str(error) if isinstance(error, AstroCGOError) else repr(error)
-        return name, "failed", 0, " ".join(message.split())
-    return name, "done", len(result), ""
+        destination = replace(self.template, directory=self.template.directory / name, inputs=inputs)
+        wanted = (destination.formats, destination.check_images, destination.preview)
+        run = fingerprint(repr(request), stamp(request.paths), self.detector.settings, self.aperture_radius, wanted)
+
+        earlier = Listing.read(destination.directory)
+        if earlier.run == run and earlier.present == earlier.files:
+            return Outcome(name, "skipped", earlier.count, "done before")
+        record = catalog_record(destination.directory)
+        if record is not None and record["settings"].get("run") == run:  # this same run was cut short
+            destination = replace(destination, overwrite=True)
+        destination.check()
+
+        def detect(_: str | None, observation: Observation) -> Result:
+            result = self.detector.detect(observation, aperture_radius=self.aperture_radius)
+            result.settings["run"] = run
+            return result
+
+        written = write_as_made(destination, read_request(request, 1), detect)
+        return Outcome(name, "done", written.sources, "")

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -11,20 +12,49 @@ import distributed
 import psutil
 from tqdm import tqdm
 
+from .._quiet import own_warning_filters
 from .._threads import Threads, all_cores
 from ..errors import InputError, WorkerError
 
 WORKER_BYTES = 1.5e9  # what a worker may need, by which their default number is limited
+TASKS_A_THREAD = 2  # in flight at once: enough to keep each busy, and few, as each may carry pixels
 LOOPBACK = "127.0.0.1"
 
 
 def default_workers() -> int:
+    """Return how many workers the cores and the free memory allow."""
     return max(min(all_cores(), int(psutil.virtual_memory().available / WORKER_BYTES)), 1)
 
 
 @contextmanager
 def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterator[distributed.Client]:
-    """Yield an active client: of a scheduler's address, or of new local workers that listen on loopback only."""
+    """Run a block with an active Dask client.
+
+    Parameters
+    ----------
+    workers : int, optional
+        How many local workers to start, each of one thread. They listen on 127.0.0.1 only.
+        The default is one for each core, as far as there are 1.5 GB of memory for each.
+    scheduler : str, optional
+        The address of an existing cluster, to use instead.
+
+    Yields
+    ------
+    `distributed.Client`
+        It is closed when the block ends, with any local workers.
+
+    Raises
+    ------
+    ~astro_cgo.errors.InputError
+        If both are given, or the scheduler cannot be reached.
+
+    Examples
+    --------
+    >>> from astro_cgo import CGODetector
+    >>> from astro_cgo.survey import cluster, detect_mosaic
+    >>> with cluster(8):  # doctest: +SKIP
+    ...     detect_mosaic(CGODetector(), ["g.fits", "r.fits"], "out")
+    """
     if workers is not None and (workers < 1 or scheduler is not None):
         raise InputError("give a positive number of workers, or the address of a scheduler, but not both")
     with ExitStack() as stack:
@@ -61,39 +91,58 @@ def active_client() -> distributed.Client | None:
 
 
 def compute(
-    make: Callable[[Any], Any], items: Sequence[Any], name: str | None, on_death: Callable[[Any], Any] | None = None
+    make_task: Callable[[Any], Any],
+    items: Sequence[Any],
+    name: str | None,
+    on_death: Callable[[Any], Any] | None = None,
 ) -> list[Any]:
-    """Compute the task that ``make`` gives for each item, on the active client or else on threads.
+    """Compute the task that ``make_task`` gives for each item, on the active client or else on threads.
 
-    Few tasks are in flight at once, as each may carry pixels. A ``name`` shows a progress bar.
-    ``on_death`` gives the result of a task that keeps killing its workers.
+    A ``name`` shows a progress bar. ``on_death`` gives the result of an item whose task keeps killing its workers.
     """
-    client, results = active_client(), [None] * len(items)
+    client = active_client()
     with tqdm(total=len(items), desc=name, disable=None if name else True, delay=1, leave=False) as bar:
-        if client is None:
-            with Threads(default_workers()) as threads:
-                return threads.map(lambda item: (make(item).compute(scheduler="synchronous"), bar.update())[0], items)
-        running: dict[Any, int] = {}
-        waiting, queue = list(range(len(items)))[::-1], distributed.as_completed(loop=client.loop)
-        try:
-            while waiting or running:
-                while waiting and len(running) < 2 * max(sum(client.nthreads().values()), 1):
-                    with warnings.catch_warnings():
-                        warnings.filterwarnings("ignore", "Sending large graph")
-                        future = client.compute(make(items[waiting[-1]]))
-                    running[future] = waiting.pop()
-                    queue.add(future)
-                future = next(queue)
-                index = running.pop(future)
-                try:
-                    results[index] = future.result()
-                except distributed.KilledWorker as error:
-                    if on_death is None:
-                        raise WorkerError(
-                            "workers keep dying, perhaps for lack of memory: try a smaller --tile"
-                        ) from error
-                    results[index] = on_death(items[index])
-                bar.update()
-        finally:
-            client.cancel(list(running))
+        if client is not None:
+            return _compute_on_client(client, make_task, items, on_death, bar)
+
+        def run(item: Any) -> Any:
+            result = make_task(item).compute(scheduler="synchronous")
+            bar.update()
+            return result
+
+        with Threads(default_workers()) as threads:
+            return threads.map(run, items)
+
+
+def _compute_on_client(
+    client: distributed.Client,
+    make_task: Callable[[Any], Any],
+    items: Sequence[Any],
+    on_death: Callable[[Any], Any] | None,
+    bar: tqdm,
+) -> list[Any]:
+    results: list[Any] = [None] * len(items)
+    waiting = deque(range(len(items)))
+    running: dict[distributed.Future, int] = {}
+    finished = distributed.as_completed(loop=client.loop)
+    try:
+        while waiting or running:
+            while waiting and len(running) < TASKS_A_THREAD * max(sum(client.nthreads().values()), 1):
+                index = waiting.popleft()
+                with own_warning_filters():
+                    warnings.filterwarnings("ignore", "Sending large graph")
+                    future = client.compute(make_task(items[index]))
+                running[future] = index
+                finished.add(future)
+            future = next(finished)
+            index = running.pop(future)
+            try:
+                results[index] = future.result()
+            except distributed.KilledWorker as error:
+                if on_death is None:
+                    raise WorkerError("workers keep dying, perhaps for lack of memory: try a smaller --tile") from error
+                results[index] = on_death(items[index])
+            bar.update()
+    finally:
+        client.cancel(list(running))
     return results

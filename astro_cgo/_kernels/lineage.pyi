@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def group_segments(labels: NDArray, diagonal: bool, parent: NDArray, group: NDArray) -> None: ...
