@@ -1,6 +1,7 @@
 """What a segmentation is scored against: labels in any of their formats, or a catalogue."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
@@ -9,13 +10,16 @@ from numpy.typing import NDArray
 from ..astrometry.grid import Grid, on_image
 from ..errors import InputError
 from ..io.tables import holds_image
-from ..tables.positions import pixel_positions
+from ..tables.numbers import MISSING, as_numbers, as_text
+from ..tables.positions import columns_by_name, pixel_positions
 from ..tables.reader import read_table
 from .files import format_of, read_labels
 from .matching import check_grid
 
 STRENGTHS = ("snr", "significance", "flux", "flux_auto", "total_flux", "segment_flux")  # columns, by preference
 MAGNITUDES = ("mag", "magnitude", "mag_auto", "total_mag")
+YES = {"true", "t", "yes", "y", "1", "1.0"}
+NO = {"false", "f", "no", "n", "0", "0.0"}
 
 
 def read_truth(spec: str, grid: Grid, name: str) -> tuple[NDArray | None, Table, NDArray | None]:
@@ -29,17 +33,33 @@ def read_truth(spec: str, grid: Grid, name: str) -> tuple[NDArray | None, Table,
 
 
 def _from_catalog(catalog: Table, grid: Grid, name: str) -> Table:
-    places, columns = pixel_positions(catalog, grid, name), {key.lower(): column for key, column in catalog.items()}
-    inside = on_image(places, grid.shape)
+    """Return the sources that lie on the image, in the form that `~astro_cgo.evaluate.evaluate` takes."""
+    positions = pixel_positions(catalog, grid, name)
+    inside = on_image(positions, grid.shape)
     if not inside.any():
         raise InputError(f"{name} is off the image: none of its {len(catalog)} sources lies on it")
-    px, py = np.rint(places[inside].T).astype(int)
-    truth = Table({"px": px, "py": py, "snr": np.zeros(len(px))})
-    for key in (*STRENGTHS, *MAGNITUDES)[::-1]:
-        if key in columns and columns[key].ndim == 1 and columns[key].dtype.kind in "iuf":
-            values = np.ma.filled(np.ma.array(columns[key], float), np.nan)[inside]
-            truth["snr"] = np.nan_to_num(-values if key in MAGNITUDES else values, nan=-np.inf)
-    for key in {"target", "visible"} & set(columns):
-        truth[key] = np.isin(np.char.lower(np.asarray(columns[key]).astype(str)), ("true", "t", "1", "1.0"))[inside]
+    columns = columns_by_name(catalog)
+    px, py = np.rint(positions[inside].T).astype(int)
+    truth = Table({"px": px, "py": py, "snr": _strengths(columns, len(catalog), name)[inside]})
+    for key in ("target", "visible"):
+        if key in columns:
+            truth[key] = _yes_or_no(columns[key], key, name)[inside]
     truth.meta["EDGE"] = catalog.meta.get("EDGE", 0)
     return truth
+
+
+def _strengths(columns: dict[str, Any], count: int, name: str) -> NDArray:
+    """Return what ranks the sources, from the best column that there is. A source with no value is the weakest."""
+    for key in (*STRENGTHS, *MAGNITUDES):
+        if key in columns and columns[key].ndim == 1:
+            values = as_numbers(columns[key], key, name)
+            return np.nan_to_num(-values if key in MAGNITUDES else values, nan=-np.inf)
+    return np.zeros(count)
+
+
+def _yes_or_no(column: Any, key: str, name: str) -> NDArray:
+    cells = [cell.lower() for cell in as_text(column)]
+    for row, cell in enumerate(cells, 1):
+        if cell not in YES | NO | MISSING:
+            raise InputError(f"row {row} of {name} has {cell!r} in column {key!r}, which must hold true or false")
+    return np.array([cell in YES for cell in cells])

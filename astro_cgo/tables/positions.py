@@ -1,58 +1,104 @@
 """The positions in a user's catalogue, on an image's pixels."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import astropy.units as u
 import numpy as np
-from astropy.coordinates import SkyCoord
+from astropy.coordinates import Angle, SkyCoord
 from astropy.table import Table
 from numpy.typing import NDArray
 
 from ..astrometry.grid import Grid
 from ..errors import InputError
+from .numbers import MISSING, as_numbers, as_text
 
+#: Pairs of columns, by preference: the usual names, then SExtractor's, Gaia's at VizieR, and VizieR's own.
 SKY_COLUMNS = [("ra", "dec"), ("alpha_j2000", "delta_j2000"), ("ra_icrs", "de_icrs"), ("raj2000", "dej2000")]
+#: Pairs of columns, each with the coordinate that it gives the first pixel.
 PIXEL_COLUMNS = {
     ("x_centroid", "y_centroid"): 0,
     ("xcentroid", "ycentroid"): 0,
     ("x", "y"): 0,
     ("x_image", "y_image"): 1,
 }
+SEXAGESIMAL = re.compile(r"\d[:hd°]|\d\s+\d")
+
+
+def _plain(name: str) -> str:
+    return name.lower().strip("\N{BYTE ORDER MARK} ")
+
+
+def columns_by_name(table: Table) -> dict[str, Any]:
+    """Return a table's columns under their names in lower case."""
+    return {_plain(name): column for name, column in table.items()}
+
+
+def has_positions(names: Iterable[str]) -> bool:
+    """Return whether some names of columns include a pair that gives positions."""
+    plain_names = set(map(_plain, names))
+    return any(plain_names.issuperset(pair) for pair in (*SKY_COLUMNS, *PIXEL_COLUMNS))
 
 
 def pixel_positions(catalog: Table | SkyCoord, grid: Grid, what: str) -> NDArray:
-    """Return the (x, y) of each row, or NaN where it has none; ``what`` names the catalogue in errors."""
-    places = _from_table(catalog, grid, what) if isinstance(catalog, Table) else catalog
-    if not isinstance(places, SkyCoord):
-        return np.ma.filled(places, np.nan)
+    """Return the (x, y) of each row, or NaN where it has none; ``what`` names the catalogue in errors.
+
+    A table's sky positions are preferred if the image has a WCS, and else its pixel positions.
+    """
+    if isinstance(catalog, SkyCoord):
+        return _on_grid(catalog, grid, what)
+    columns = columns_by_name(catalog)
+    pixel_pair = next((pair for pair in PIXEL_COLUMNS if set(pair) <= set(columns)), None)
+    if grid.wcs is not None or pixel_pair is None:
+        sky = _sky_positions(columns, what)
+        if sky is not None:
+            return _on_grid(sky, grid, what)
+    if pixel_pair is None:
+        raise InputError(
+            f"{what}'s table has no positions: it needs ra and dec, or x and y, and has {catalog.colnames[:12]}"
+        )
+    return np.column_stack([as_numbers(columns[name], name, what) for name in pixel_pair]) - PIXEL_COLUMNS[pixel_pair]
+
+
+def _on_grid(sky: SkyCoord, grid: Grid, what: str) -> NDArray:
     if grid.wcs is None:
         raise InputError(f"{what} has sky positions but the image has no WCS: pass wcs=, or pixel positions")
-    return np.column_stack(grid.wcs.world_to_pixel(places.reshape(-1))) if places.size else np.zeros((0, 2))
+    if not sky.size:
+        return np.zeros((0, 2))
+    return np.column_stack(grid.wcs.world_to_pixel(sky.reshape(-1)))
 
 
-def _from_table(table: Table, grid: Grid, what: str) -> Any:
-    """Return a table's sky positions if the image has a WCS, or else its pixel positions."""
-    columns = {name.lower().strip("\ufeff "): column for name, column in table.items()}
-    sky = next((column for column in columns.values() if isinstance(column, SkyCoord)), None)
-    for pair in SKY_COLUMNS:
-        if sky is None and set(pair) <= set(columns):
-            ra, dec = (np.ma.filled(columns[name], np.nan) for name in pair)
+def _sky_positions(columns: dict[str, Any], what: str) -> SkyCoord | None:
+    for column in columns.values():
+        if isinstance(column, SkyCoord):
+            return column
+    for ra_name, dec_name in SKY_COLUMNS:
+        if ra_name in columns and dec_name in columns:
             try:
-                sky = SkyCoord(
-                    ra, dec, unit=(u.hourangle if ra.dtype.kind in "SU" else ra.unit or u.deg, dec.unit or u.deg)
-                )
+                ra = _angles(columns[ra_name], ra_name, u.hourangle, what)
+                dec = _angles(columns[dec_name], dec_name, u.deg, what)
+                return SkyCoord(ra, dec)
+            except InputError:
+                raise
             except (ValueError, TypeError) as error:
-                raise InputError(f"{what}'s columns {pair} do not hold angles: {error}") from error
-    pixels = next((pair for pair in PIXEL_COLUMNS if set(pair) <= set(columns)), None)
-    if sky is not None and (grid.wcs is not None or pixels is None):
-        return sky
-    if pixels is None:
-        raise InputError(
-            f"{what}'s table has no positions: it needs ra and dec, or x and y, and has {table.colnames[:12]}"
-        )
-    if any(columns[name].dtype.kind not in "iuf" for name in pixels):
-        raise InputError(f"{what}'s columns {pixels} do not hold numbers")
-    return (
-        np.ma.column_stack([np.ma.array(getattr(columns[name], "value", columns[name]), float) for name in pixels])
-        - PIXEL_COLUMNS[pixels]
-    )
+                raise InputError(f"{what}'s columns {ra_name} and {dec_name} do not hold angles: {error}") from error
+    return None
+
+
+def _angles(column: Any, name: str, sexagesimal_unit: u.UnitBase, what: str) -> Angle:
+    """Return a column of angles. Numbers are degrees unless the column has a unit; only sexagesimal text is hours."""
+    if column.dtype.kind not in "iuf":
+        cells = as_text(column)
+        known = [row for row, cell in enumerate(cells) if cell.lower() not in MISSING]
+        decimal = [row for row in known if not SEXAGESIMAL.search(cells[row])]
+        if len(decimal) < len(known):
+            if decimal:
+                raise InputError(
+                    f"row {decimal[0] + 1} of {what} has {cells[decimal[0]]!r} in column {name!r}, "
+                    "among sexagesimal angles: write them all in one way"
+                )
+            degrees = np.full(len(cells), np.nan)
+            degrees[known] = Angle([cells[row] for row in known], sexagesimal_unit).deg
+            return Angle(degrees, u.deg)
+    return Angle(as_numbers(column, name, what), column.unit or u.deg)
