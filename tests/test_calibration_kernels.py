@@ -1,14 +1,19 @@
 """The kernels that measure the sky, the noise and the PSF, and combine the bands, against slow, obvious versions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, optimize
 
+from astro_cgo import Band, Observation
 from astro_cgo._kernels import channels, grids, noise, pixels, sky
 from astro_cgo.calibration import psf
 from astro_cgo.calibration.blocks import COVERAGE, CURVATURE, MEAN, NOISE, SKY, VARIANCE, empty_grids
+from astro_cgo.calibration.calibrate import calibrate
 from astro_cgo.calibration.noise import SkySample
+from astro_cgo.calibration.parameters import DEFAULTS
 from astro_cgo.filtering import significance
 from astro_cgo.image import filters
 from astro_cgo.image.robust import level_and_scatter, quantile
@@ -48,11 +53,11 @@ def test_the_first_look_and_the_working_copy(shape, dtype):
     data = np.round(normal((2 * shape[0], shape[1])), 1).astype(dtype)[::-2]
     data[data > 1.5], data[data < -1.5] = np.nan, -np.inf
     known = np.isfinite(data)
-    assert pixels.survey(data) == ((data == 0).sum(), (~known).sum(), data[known].max())
+    assert pixels.count_values(data) == ((data == 0).sum(), (~known).sum(), data[known].max())
     centre, left, right = data[:, 1:-1], data[:, :-2], data[:, 2:]
     exposed = np.isfinite(centre) & (centre != 0)
     dips = (exposed & (centre < left) & (centre <= right)).sum() + (exposed & (left == 0) & (right == 0)).sum()
-    assert pixels.count_dips(data, 1) == (exposed.sum(), dips)
+    assert pixels.count_minima(data, 1) == (exposed.sum(), dips)
     middle, _, greatest = pixels.typical_values(data, (~known).view("u1"), 1)
     assert (middle, greatest) == pytest.approx((quantile(data[known], 0.5), np.abs(data[known] - middle).max()))
     out = np.empty(shape, "f4")
@@ -83,7 +88,7 @@ def test_rank_filters(shape):
     assert_array_equal(filters.dilate(grid), ndimage.maximum_filter(grid, 3))
     band = np.zeros((6, *shape), "f4")
     band[VARIANCE] = np.exp(4 * grid)
-    noise.rough_pattern(band, 1e-7)
+    noise.rough_pattern(band, 1e-7, DEFAULTS)
     typical, local = quantile(band[VARIANCE], 0.4), band[VARIANCE]
     for size in ((1, 5), (5, 1)):
         local = ndimage.median_filter(local, size, mode="mirror")
@@ -115,18 +120,18 @@ def test_the_sky_and_the_noise_are_recovered_beside_sources(blobs, curved):
     light = blobs([(100, 100, 20, 12), (300, 250, 200, 2)], x.shape, 0)
     image = (level + light + sigma * normal(x.shape)).astype("f4")
     band, (empty, snr, faint) = blocks_of(image), np.empty((3, 50, 60), "f4")
-    sky.first_sky(band, noise.rough_pattern(band, 1e-7))
+    sky.first_sky(band, noise.rough_pattern(band, 1e-7, DEFAULTS), DEFAULTS)
     assert band[CURVATURE].any() == curved
-    sky.separate_sky(band[None], b"\0", empty, snr)
+    sky.separate_sky(band[None], b"\0", DEFAULTS, empty, snr)
     assert np.abs(band[SKY] - filters.shrink(level, 8)).max() < 0.2
     assert (empty[filters.shrink(light.astype("f4"), 8) > 1].any(), empty.mean() > 0.85) == (False, True)
     noise.find_faint(band, empty, faint)
-    noise.noise_pattern(band, faint, 1e-7)
+    noise.noise_pattern(band, faint, 1e-7, DEFAULTS)
     assert_allclose(np.percentile(np.delete(band[NOISE] / sigma[::8, ::8], np.s_[34:40], 1), (2, 98)), 1, atol=0.1)
-    sample = SkySample.spread(empty, image.shape)
+    sample = SkySample.spread(empty, image.shape, DEFAULTS)
     assert_array_equal(sample.blocks, sample.pixels // 480 // 8 * 60 + sample.pixels % 480 // 8)
     assert (empty.take(sample.blocks).all(), len(set(sample.pixels)) > 15000) == (True, True)
-    assert noise.measure_texture(image, band, *sample, 0.5) == pytest.approx((1, 0, 0), abs=0.04)
+    assert noise.measure_statistics(image, band, *sample, 0.5, DEFAULTS) == pytest.approx((1, 0, 0), abs=0.04)
 
 
 @shapes
@@ -139,13 +144,13 @@ def test_normalising(shape, given):
     if given:
         excess = np.maximum(2 * error * weight, 1)
         expected -= expected.clip(-5 * excess, 5 * excess) * (1 - 1 / excess)
-    pixels.normalise(image, level, inverse, error if given else None, 2)
+    pixels.normalise(image, level, inverse, error if given else None, 2, 5)
     assert_allclose(image, expected.clip(-6), atol=1e-4)
 
 
 @pytest.mark.parametrize("sigma", [0.8, 1.5, 3.5])
 def test_widths(blobs, sigma):
-    fits = psf.measure_fwhm(blobs([(35.3, 27.8, 500, sigma)]).astype("f4"), np.array([[3, 4]]), None)[1]
+    fits = psf.measure_fwhm(blobs([(35.3, 27.8, 500, sigma)]).astype("f4"), np.array([[3, 4]]), None, DEFAULTS)[1]
     assert fits[0, :3] == pytest.approx((35.3, 27.8, sigma), abs=0.08)
 
 
@@ -185,3 +190,18 @@ def test_stripes_are_interpolated_along_their_lines(transposed):
     expected = np.zeros((30, 30))
     expected[lines] = [2 * np.interp(np.arange(30), [4.5, 14.5, 24.5], line) for line in offsets.T]
     assert_allclose(image, expected if transposed else expected.T, atol=0.01)
+    with pytest.raises(ValueError, match="off the image"):
+        pixels.add_stripes(image, transposed, lines + 1, offsets, 10, 2)
+
+
+def test_the_parameters_reach_the_kernels(field):
+    def calibrated(**changes):
+        return calibrate(Observation((Band("", field.data[0]),)), parameters=replace(DEFAULTS, **changes)).bands[0]
+
+    def roughness(blocks):
+        return np.diff(blocks, 2).std()
+
+    usual = calibrated()
+    assert roughness(calibrated(sky_scale=0.5).block_sky) > 2 * roughness(usual.block_sky)
+    assert roughness(calibrated(noise_scale=0.5).block_noise) > 2 * roughness(usual.block_noise)
+    assert calibrated(star_min_snr=1e9, default_fwhm=9.0).fwhm == 9 != usual.fwhm

@@ -8,6 +8,13 @@ from .planes cimport LANES, wide
 cdef enum:
     FEW = 256  # values that give a first guess
     CHUNK = 1024  # values that are added up in single precision
+    MAX_ROUNDS = 7  # of clipping and measuring
+    MIN_VALUES = 4  # fewer have no level or scatter
+
+# Values are kept from 4.5 sigmas below the level to 2 above. A unit normal value, cut off above 2, has these moments.
+cdef double CLIP_BELOW = 4.5, CLIP_ABOVE = 2
+cdef double CLIPPED_MEAN = -0.05525, CLIPPED_SIGMA = 0.94152
+cdef double TOLERANCE = 3e-4  # a scatter that changes by less than this fraction has converged
 
 
 cdef Py_ssize_t _gather(const float* values, const float* mask, Py_ssize_t n, float* out,
@@ -21,6 +28,7 @@ cdef Py_ssize_t _gather(const float* values, const float* mask, Py_ssize_t n, fl
             i += step
         if step == 1 or 8 * count > most:
             return count
+        # Too few were usable, so look four times as densely.
         step = step // 4 + (step < 4)
 
 
@@ -29,19 +37,21 @@ cdef Py_ssize_t gather(const float* values, const float* mask, Py_ssize_t n, flo
     return _gather(values, mask, n, out, MOST)
 
 
-cdef floating select(floating* values, Py_ssize_t n, double share) noexcept nogil:
-    """Return the value with that share of the others below it, or 0 if there is none. They are reordered."""
-    cdef Py_ssize_t rank = min(<Py_ssize_t>(share * n), n - 1), low = 0, high = n, i, below
+cdef floating select(floating* values, Py_ssize_t n, double fraction) noexcept nogil:
+    """Return the value with that fraction of the others below it, or 0 if there is none. They are reordered."""
+    cdef Py_ssize_t rank = min(<Py_ssize_t>(fraction * n), n - 1), low = 0, high = n, i, below
     cdef floating pivot, value, a, b
     while high - low > 1:
+        # Quickselect, about the median of three values.
         a, b = values[low + (high - low) // 4], values[high - 1 - (high - low) // 4]
-        pivot, below = max(min(a, b), min(max(a, b), values[(low + high) // 2])), low
+        pivot = max(min(a, b), min(max(a, b), values[(low + high) // 2]))
+        below = low
         for i in range(low, high):  # with no branch to mispredict
             value = values[i]
             values[i] = values[below]
             values[below] = value
             below += value < pivot
-        if below == low:
+        if below == low:  # the pivot is the least, so set its equals aside
             for i in range(low, high):
                 value = values[i]
                 values[i] = values[below]
@@ -49,43 +59,48 @@ cdef floating select(floating* values, Py_ssize_t n, double share) noexcept nogi
                 below += not value > pivot
             if rank < below:
                 return pivot
-        low, high = (low, below) if rank < below else (below, high)
+        if rank < below:
+            high = below
+        else:
+            low = below
     return values[low] if n else 0
 
 
-cdef float quantile(const float* values, const float* mask, Py_ssize_t n, double share) noexcept nogil:
-    cdef float[MOST] some
-    return select[float](some, gather(values, mask, n, some), share)
+cdef float quantile(const float* values, const float* mask, Py_ssize_t n, double fraction) noexcept nogil:
+    cdef float[MOST] sample
+    return select[float](sample, gather(values, mask, n, sample), fraction)
 
 
 cdef Moments moments(const float* values, Py_ssize_t n) noexcept nogil:
     """Fit a Gaussian to the values from -4.5 to 2 of its sigmas, passing over NaN."""
-    cdef float[FEW] some
-    cdef Py_ssize_t count = _gather(values, NULL, n, some, FEW), start, _
-    if count < 4:
+    cdef float[FEW] sample
+    cdef Py_ssize_t count = _gather(values, NULL, n, sample, FEW), start, _
+    if count < MIN_VALUES:
         return Moments(0, 0)
-    cdef float middle = select[float](some, count, 0.5)
-    cdef double level = 0, scatter = middle - select[float](some, count, 0.16), mean, before, low = 0
-    cdef double[3] sums
-    for _ in range(7):
+    cdef float middle = select[float](sample, count, 0.5)
+    cdef double scatter = middle - select[float](sample, count, 0.16)  # the quantile 1 sigma below the median
+    cdef double level = 0, low = 0, mean, before  # levels are counted from ``middle``
+    cdef double[3] sums  # of 1, the values and their squares
+    for _ in range(MAX_ROUNDS):
         sums[0] = sums[1] = sums[2] = start = 0
-        low, before = min(low, level - 4.5 * scatter), scatter
+        low = min(low, level - CLIP_BELOW * scatter)
+        before = scatter
         while start < n:
-            _add_moments(values + start, min(n - start, CHUNK), middle, low, level + 2 * scatter, sums)
+            _add_moments(values + start, min(n - start, CHUNK), middle, low, level + CLIP_ABOVE * scatter, sums)
             start += CHUNK
-        if sums[0] < 4:
+        if sums[0] < MIN_VALUES:
             break
-        # A unit normal value, cut off above 2, has a mean of -0.05525 and a sigma of 0.94152.
         mean = sums[1] / sums[0]
-        scatter = sqrt(max(sums[2] / sums[0] - mean * mean, 0.0)) / 0.94152
-        level = mean + 0.05525 * scatter
-        if fabs(scatter - before) <= 3e-4 * scatter:
+        scatter = sqrt(max(sums[2] / sums[0] - mean * mean, 0.0)) / CLIPPED_SIGMA
+        level = mean - CLIPPED_MEAN * scatter
+        if fabs(scatter - before) <= TOLERANCE * scatter:
             break
     return Moments(level + middle, scatter)
 
 
 cdef wide _add_moments(const float* values, Py_ssize_t n, float middle, float low, float high,
                        double* sums) noexcept nogil:
+    """Add the count, sum and sum of squares of the values that, less ``middle``, lie from ``low`` to ``high``."""
     cdef float[4 * LANES] count, total, squares
     cdef Py_ssize_t i, start = 0
     cdef float value, zero = 0, one = 1
@@ -116,6 +131,6 @@ def level_and_scatter(const float[::1] values):
     return found.level, found.scatter
 
 
-def select_in_place(floating[::1] values, double share):
-    """Return the value with that share of the others below it, reordering them."""
-    return select(&values[0], values.shape[0], share) if values.shape[0] else 0.0
+def select_in_place(floating[::1] values, double fraction):
+    """Return the value with that fraction of the others below it, reordering them."""
+    return select(&values[0], values.shape[0], fraction) if values.shape[0] else 0.0

@@ -1,4 +1,7 @@
-"""The sky of each band, and which blocks are empty of sources. Time and scratch are O(blocks)."""
+"""The sky of each band, and which blocks are empty of sources. Time and scratch are O(blocks).
+
+``parameters`` is a `CalibrationParameters`, where each field is described.
+"""
 
 from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport uint8_t
@@ -11,15 +14,28 @@ from .planes cimport COVERAGE, CURVATURE, MEAN, NOISE, SIDE, SKY, Plane, allocat
 from .robust cimport MOST, Moments, gather, moments, quantile, select
 
 cdef enum:
-    POINTS = 1021  # of the fit of a bowl
-    TERMS = 9
-    ROUNDS = 2  # of masking the sources and fitting the sky
+    MAX_POINTS = 1021  # blocks to which a quadratic sky is fitted
+    TERMS = 9  # of that sky: 1, x and x * x, each times 1, y and y * y
 
-cdef double STIFF = 2.5, SUPPLE = 1.5  # the scales, in cells, of the first sky and of the final one
-cdef double LEAST_SKY = 0.15  # the share of the blocks that is taken for sky, however full the image
-# A block is not empty if it, a neighbour, or the blurred blocks around it pass these S/N.
-cdef float OWN_SNR = 2.8, NEIGHBOUR_SNR = 5, WIDE_SNR = 4
-cdef double WIDE_SIGMA = 1.5  # in blocks
+cdef double MINUS_ONE_SIGMA = 0.16  # the quantile of a Gaussian that lies 1 sigma below its median
+
+cdef struct FirstSkyParameters:
+    double[2] plane_quantiles
+    double first_sky_scale
+    int first_sky_rounds
+    double[2] residual_quantiles
+    int quadratic_min_blocks
+    double quadratic_min_spread, quadratic_max_spread, quadratic_max_ratio
+    double[3] quadratic_quantiles
+    int structure_rounds
+    float structure_clip
+    double structure_min_scatter, structure_min_height, structure_summit, structure_max_core
+
+cdef struct FinalSkyParameters:
+    int sky_rounds
+    double sky_scale, source_blur, min_sky_fraction
+    float source_snr, source_neighbour_snr, source_blurred_snr
+    float[2] source_blur_clip
 
 
 cdef inline void _subtract(const float* a, const float* b, float* out, Py_ssize_t n) noexcept nogil:
@@ -28,146 +44,174 @@ cdef inline void _subtract(const float* a, const float* b, float* out, Py_ssize_
         out[i] = a[i] - b[i]
 
 
-def first_sky(float[:, :, ::1] grids, float noise):
+def first_sky(float[:, :, ::1] grids, float noise, parameters):
     """Write a sky that knows nothing of the sources, and the curvature that later fits should keep.
 
     It is a plane, pulled down onto the fainter blocks, so that a galaxy that fills the frame stays
-    above it. A sky that is plainly a bowl or a dome is taken as one. Where the plane leaves swells far
-    above the noise, the sky follows them, unless the highest has a bright core and so is a galaxy.
+    above it. A sky that is plainly a bowl or a dome is fitted as a quadratic. Where the plane leaves structure
+    far above the noise, the sky follows that, unless its summit has a bright core and so is a galaxy.
     """
+    cdef FirstSkyParameters p = vars(parameters)
     cdef Plane mean = plane(grids[MEAN])
-    cdef Py_ssize_t n = mean.height * mean.width, i, turn
+    cdef Py_ssize_t n = mean.height * mean.width
     cdef float* coverage = &grids[COVERAGE, 0, 0]
     cdef float* sky = &grids[SKY, 0, 0]
     cdef float* curvature = &grids[CURVATURE, 0, 0]
-    cdef float* room = allocate(n)
-    cdef float limit
+    cdef float* scratch = allocate(n)
     try:
         with nogil:
-            flat_surface(mean, coverage, sky)
-            for turn in range(2):
-                _subtract(mean.pixels, sky, room, n)
-                limit = quantile(room, coverage, n, 0.5 if turn else 0.7)
-                for i in range(n):
-                    room[i] = coverage[i] if room[i] <= limit else 0
-                flat_surface(mean, room, sky)
-            if _add_bowl(mean, coverage, sky, noise):
+            _fit_faint_plane(mean, coverage, sky, scratch, &p)
+            if _add_quadratic(mean, coverage, sky, noise, &p):
                 memcpy(curvature, sky, n * sizeof(float))
-                _relax(mean, coverage, sky, 3, 0, room)
+                _bend(mean, coverage, sky, p.first_sky_rounds, 0, scratch, &p)
             else:
-                _relax(mean, coverage, sky, 3, 0, room)
-                if _follow_swells(mean, coverage, sky, noise, curvature, room):
+                _bend(mean, coverage, sky, p.first_sky_rounds, 0, scratch, &p)
+                if _follow_structure(mean, coverage, sky, noise, curvature, scratch, &p):
                     memcpy(sky, curvature, n * sizeof(float))
                 else:
                     memset(curvature, 0, n * sizeof(float))
     finally:
-        free(room)
+        free(scratch)
 
 
-cdef int _relax(Plane mean, const float* coverage, float* sky, int steps, float lift, float* excess) except -1 nogil:
-    """Bend a sky towards the blocks; those above it pull by at most ``lift`` times the scatter."""
+cdef void _fit_faint_plane(Plane mean, const float* coverage, float* sky, float* weights,
+                           const FirstSkyParameters* p) noexcept nogil:
+    """Fit a plane to all blocks, and then twice to those that lie lowest about the last one."""
+    cdef Py_ssize_t n = mean.height * mean.width, i, refit
+    cdef float limit
+    flat_surface(mean, coverage, sky)
+    for refit in range(2):
+        _subtract(mean.pixels, sky, weights, n)
+        limit = quantile(weights, coverage, n, p.plane_quantiles[refit])
+        for i in range(n):
+            weights[i] = coverage[i] if weights[i] <= limit else 0
+        flat_surface(mean, weights, sky)
+
+
+cdef int _bend(Plane mean, const float* coverage, float* sky, int rounds, float extra_clip, float* residuals,
+               const FirstSkyParameters* p) except -1 nogil:
+    """Add smoothed, clipped residuals to a sky. The upper clip is raised by ``extra_clip`` times their scatter."""
     cdef Py_ssize_t n = mean.height * mean.width, i, count, _
-    cdef float[MOST] some
-    cdef float lowest, high
-    for _ in range(steps):
-        _subtract(mean.pixels, sky, excess, n)
-        count = gather(excess, coverage, n, some)
-        high = select[float](some, count, 0.6)
-        if lift:
-            high += lift * (high - select[float](some, count, 0.16))
-        lowest = select[float](some, count, 0.02)
+    cdef float[MOST] sample
+    cdef float low, high
+    for _ in range(rounds):
+        _subtract(mean.pixels, sky, residuals, n)
+        count = gather(residuals, coverage, n, sample)
+        high = select[float](sample, count, p.residual_quantiles[1])
+        if extra_clip:
+            high += extra_clip * (high - select[float](sample, count, MINUS_ONE_SIGMA))
+        low = select[float](sample, count, p.residual_quantiles[0])
         for i in range(n):
-            excess[i] = clip(excess[i], lowest, high)
-        surface(like(mean, excess), coverage, STIFF, excess)
+            residuals[i] = clip(residuals[i], low, high)
+        surface(like(mean, residuals), coverage, p.first_sky_scale, residuals)
         for i in range(n):
-            sky[i] += excess[i]
+            sky[i] += residuals[i]
     return 0
 
 
-cdef int _follow_swells(Plane mean, const float* coverage, const float* stiff, float noise, float* supple,
-                        float* room) except -1 nogil:
-    """Return whether the sky has swells, and if so write one that follows them."""
+cdef int _follow_structure(Plane mean, const float* coverage, const float* stiff, float noise, float* flexible,
+                           float* residuals, const FirstSkyParameters* p) except -1 nogil:
+    """Return whether the sky has structure that the ``stiff`` one misses, and if so write one that follows it."""
     cdef Py_ssize_t n = mean.height * mean.width, i
-    cdef float[MOST] some
-    cdef float swell = 0, core = -INFINITY
-    _subtract(mean.pixels, stiff, room, n)
-    cdef Py_ssize_t count = gather(room, coverage, n, some)
-    cdef float middle = select[float](some, count, 0.5)
-    cdef float below = middle - select[float](some, count, 0.16), above = select[float](some, count, 0.75) - middle
-    if max(below, above / 3) <= 1.5 * noise / SIDE:
+    cdef float[MOST] sample
+    _subtract(mean.pixels, stiff, residuals, n)
+    cdef Py_ssize_t count = gather(residuals, coverage, n, sample)
+    cdef float median = select[float](sample, count, 0.5)
+    cdef float scatter_below = median - select[float](sample, count, MINUS_ONE_SIGMA)
+    cdef float quartile_above = select[float](sample, count, 0.75) - median
+    # Sources raise the upper side too, so it counts for less.
+    if max(scatter_below, quartile_above / 3) <= p.structure_min_scatter * noise / SIDE:
         return False
-    memcpy(supple, stiff, n * sizeof(float))
-    _relax(mean, coverage, supple, 8, 2.5, room)
+
+    memcpy(flexible, stiff, n * sizeof(float))
+    _bend(mean, coverage, flexible, p.structure_rounds, p.structure_clip, residuals, p)
+    cdef float rise = 0
     for i in range(n):
-        swell = max(swell, (supple[i] - stiff[i]) * (coverage[i] > 0))
-        room[i] = (mean.pixels[i] - supple[i]) * (coverage[i] > 0)
-    if swell <= 0.4 * noise:
+        rise = max(rise, (flexible[i] - stiff[i]) * (coverage[i] > 0))
+        residuals[i] = (mean.pixels[i] - flexible[i]) * (coverage[i] > 0)
+    if rise <= p.structure_min_height * noise:
         return False
-    running_median(like(mean, room))
-    dilate_plane(like(mean, room))
-    dilate_plane(like(mean, room))
+
+    # The median removes stars, and the dilations let a core count that lies a little off the summit.
+    running_median(like(mean, residuals))
+    dilate_plane(like(mean, residuals))
+    dilate_plane(like(mean, residuals))
+    cdef float core = -INFINITY
     for i in range(n):
-        if coverage[i] > 0 and supple[i] - stiff[i] > 0.8 * swell:
-            core = max(core, room[i])
-    return core < 0.5 * swell
+        if coverage[i] > 0 and flexible[i] - stiff[i] > p.structure_summit * rise:
+            core = max(core, residuals[i])
+    return core < p.structure_max_core * rise
 
 
-cdef inline float _spread(const float* values, Py_ssize_t n) noexcept nogil:
+cdef inline float _faint_spread(const float* values, Py_ssize_t n) noexcept nogil:
     return quantile(values, NULL, n, 0.5) - quantile(values, NULL, n, 0.05)
 
 
-cdef inline float _place(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
+cdef inline float _coordinate(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
+    """Return a block's place along an axis, from -1 to 1."""
     return 2.0 * index / max(size - 1, 1) - 1
 
 
-cdef inline double _bowl(const double* fit, double x, double y) noexcept nogil:
+cdef inline double _quadratic(const double* fit, double x, double y) noexcept nogil:
     return (fit[0] + x * (fit[1] + x * fit[2])
             + y * (fit[3] + x * (fit[4] + x * fit[5]) + y * (fit[6] + x * (fit[7] + x * fit[8]))))
 
 
-cdef bint _add_bowl(Plane mean, const float* coverage, float* sky, float noise) noexcept nogil:
+cdef bint _add_quadratic(Plane mean, const float* coverage, float* sky, float noise,
+                         const FirstSkyParameters* p) noexcept nogil:
     """Add a quadratic surface to a plane, if it brings the fainter blocks down to their noise and that does not."""
-    cdef float[POINTS] x, y, excess, left
+    cdef float[MAX_POINTS] x, y, excess, residuals
     cdef double[TERMS] fit
-    cdef Py_ssize_t n = mean.height * mean.width, i, j, count = 0, wait = 0, step
+    cdef Py_ssize_t n = mean.height * mean.width, i, row, column, refit
+
+    # Take evenly spaced blocks from those that have data.
+    cdef Py_ssize_t covered = 0, count = 0, to_skip = 0
     for i in range(n):
-        count += coverage[i] > 0.5
-    step, count = count // POINTS + 1, 0
+        covered += coverage[i] > 0.5
     for i in range(n):
         if coverage[i] > 0.5:
-            if not wait:
-                x[count], y[count] = _place(i % mean.width, mean.width), _place(i // mean.width, mean.height)
-                excess[count] = left[count] = mean.pixels[i] - sky[i]
-                count, wait = count + 1, step
-            wait -= 1
-    cdef float before = _spread(excess, count) if count >= 200 else 0
-    if before < 2 * noise / SIDE:
+            if not to_skip:
+                x[count], y[count] = _coordinate(i % mean.width, mean.width), _coordinate(i // mean.width, mean.height)
+                excess[count] = residuals[count] = mean.pixels[i] - sky[i]
+                count += 1
+                to_skip = covered // MAX_POINTS + 1
+            to_skip -= 1
+
+    cdef float plane_spread = _faint_spread(excess, count) if count >= p.quadratic_min_blocks else 0
+    if plane_spread < p.quadratic_min_spread * noise / SIDE:
         return False
-    for j in range(3):
-        _fit_bowl(x, y, excess, left, quantile(left, NULL, count, 0.95 if j == 0 else 0.9 - 0.1 * j), count, fit)
+    cdef float limit
+    for refit in range(3):
+        limit = quantile(residuals, NULL, count, p.quadratic_quantiles[refit])
+        _fit_quadratic(x, y, excess, residuals, limit, count, fit)
         for i in range(count):
-            left[i] = excess[i] - _bowl(fit, x[i], y[i])
-    if not _spread(left, count) <= min(0.75 * before, 5 * noise / SIDE):
+            residuals[i] = excess[i] - _quadratic(fit, x[i], y[i])
+    cdef double max_spread = min(p.quadratic_max_ratio * plane_spread, p.quadratic_max_spread * noise / SIDE)
+    if not _faint_spread(residuals, count) <= max_spread:
         return False
-    for j in range(mean.height):
-        for i in range(mean.width):
-            sky[j * mean.width + i] += _bowl(fit, _place(i, mean.width), _place(j, mean.height))
+    for row in range(mean.height):
+        for column in range(mean.width):
+            i = row * mean.width + column
+            sky[i] += _quadratic(fit, _coordinate(column, mean.width), _coordinate(row, mean.height))
     return True
 
 
-cdef void _fit_bowl(const float* x, const float* y, const float* values, const float* left, float limit, Py_ssize_t n,
-                    double* fit) noexcept nogil:
-    """Fit the points whose ``left`` is within a limit, by Gauss-Jordan elimination of the normal equations."""
+cdef void _fit_quadratic(const float* x, const float* y, const float* values, const float* residuals, float limit,
+                         Py_ssize_t n, double* fit) noexcept nogil:
+    """Fit the points whose residuals are within a limit, by Gauss-Jordan elimination of the normal equations."""
     cdef double[TERMS][TERMS + 1] system
-    cdef double[TERMS + 1] terms
+    cdef double[TERMS + 1] terms  # of one point, and then its value
     cdef Py_ssize_t i, j, k
     cdef double ratio
     memset(system, 0, sizeof(system))
     for i in range(n):
-        if left[i] <= limit:
-            terms[0], terms[1], terms[2], terms[TERMS] = 1, x[i], x[i] * x[i], values[i]
+        if residuals[i] <= limit:
+            terms[0] = 1
+            terms[1] = x[i]
+            terms[2] = x[i] * x[i]
             for j in range(3, TERMS):
                 terms[j] = terms[j - 3] * y[i]
+            terms[TERMS] = values[i]
             for j in range(TERMS):
                 for k in range(TERMS + 1):
                     system[j][k] += terms[j] * terms[k]
@@ -182,90 +226,108 @@ cdef void _fit_bowl(const float* x, const float* y, const float* values, const f
         fit[j] = system[j][TERMS] / system[j][j]
 
 
-def separate_sky(float[:, :, :, ::1] grids, const uint8_t[::1] given, float[:, ::1] empty, float[:, ::1] snr):
+def separate_sky(float[:, :, :, ::1] grids, const uint8_t[::1] given, parameters, float[:, ::1] empty,
+                 float[:, ::1] snr):
     """Write 1 where no band has a source, and each block's S/N; fit the skies that are not ``given`` to the former."""
-    cdef Plane shape = plane(empty)
-    cdef Py_ssize_t n = shape.height * shape.width, band, i, _
-    cdef float* room = allocate(4 * n)
+    cdef FinalSkyParameters p = vars(parameters)
+    cdef Plane mask = plane(empty)
+    cdef Py_ssize_t n = mask.height * mask.width, band, i, _
+    cdef float* scratch = allocate(4 * n)
     try:
         with nogil:
             for i in range(n):
-                shape.pixels[i] = 1
-            for _ in range(ROUNDS):
-                _find_empty(&grids[0, 0, 0, 0], grids.shape[0], grids.shape[1] * n, shape, &snr[0, 0], room)
+                mask.pixels[i] = 1
+            for _ in range(p.sky_rounds):
+                _find_empty(&grids[0, 0, 0, 0], grids.shape[0], grids.shape[1] * n, mask, &snr[0, 0], scratch, &p)
                 for band in range(grids.shape[0]):
                     if not given[band]:
-                        _fit_sky(&grids[band, 0, 0, 0], shape, room)
+                        _fit_sky(&grids[band, 0, 0, 0], mask, p.sky_scale, scratch)
     finally:
-        free(room)
+        free(scratch)
 
 
-cdef int _fit_sky(float* band, Plane empty, float* room) except -1 nogil:
-    """Fit the sky to the empty blocks, or to all of them if the band has no data there."""
+cdef int _fit_sky(float* band, Plane empty, double scale, float* scratch) except -1 nogil:
+    """Fit the sky to the empty blocks, or to all of them if the band has no data there.
+
+    It is the sum of the first sky's curvature, a plane, and the smoothed residuals.
+    """
     cdef Py_ssize_t n = empty.height * empty.width, i, count = 0
     cdef float* sky = band + SKY * n
-    cdef float* weights = room + n
+    cdef float* residuals = scratch
+    cdef float* weights = scratch + n
     for i in range(n):
         weights[i] = band[COVERAGE * n + i] * empty.pixels[i]
         count += weights[i] > 0
-    weights = weights if count else band + COVERAGE * n
-    _subtract(band + MEAN * n, band + CURVATURE * n, room, n)
-    flat_surface(like(empty, room), weights, sky)
-    _subtract(room, sky, room, n)
-    surface(like(empty, room), weights, SUPPLE, room)
+    if not count:
+        weights = band + COVERAGE * n
+    _subtract(band + MEAN * n, band + CURVATURE * n, residuals, n)
+    flat_surface(like(empty, residuals), weights, sky)
+    _subtract(residuals, sky, residuals, n)
+    surface(like(empty, residuals), weights, scale, residuals)
     for i in range(n):
-        sky[i] += band[CURVATURE * n + i] + room[i]
+        sky[i] += band[CURVATURE * n + i] + residuals[i]
     return 0
 
 
-cdef void _standardise(float* values, const float* covered, const float* empty, Py_ssize_t n, float least,
-                       float* room) noexcept nogil:
-    cdef float[MOST] some
+cdef void _standardise(float* values, const float* covered, const float* empty, Py_ssize_t n, float min_scatter,
+                       float* scratch) noexcept nogil:
+    """Shift and scale some values so that those of the empty blocks have a level of 0 and a scatter of 1."""
+    cdef float[MOST] sample
     cdef Py_ssize_t i
     for i in range(n):
-        room[i] = covered[i] * empty[i]
-    cdef Moments found = moments(some, gather(values, room, n, some))
-    cdef float level = found.level, scale = 1 / max(found.scatter, least), zero = 0
+        scratch[i] = covered[i] * empty[i]
+    cdef Moments found = moments(sample, gather(values, scratch, n, sample))
+    cdef float level = found.level
+    cdef float scale = 1 / max(found.scatter, min_scatter)
+    cdef float zero = 0
     for i in range(n):
         values[i] = (values[i] - level) * (scale if covered[i] > 0 else zero)
 
 
 cdef int _find_empty(const float* grids, Py_ssize_t bands, Py_ssize_t stride, Plane empty, float* snr,
-                     float* room) except -1 nogil:
+                     float* scratch, const FinalSkyParameters* p) except -1 nogil:
     """Improve a guess at which blocks hold no source in any band."""
     cdef Py_ssize_t n = empty.height * empty.width, index, i
-    cdef float* total = room
-    cdef float* covered = room + n
-    cdef float* busy = room + 2 * n
-    cdef float* spare = room + 3 * n
+    cdef float* total = scratch
+    cdef float* covered = scratch + n
+    cdef float* work = scratch + 2 * n
+    cdef float* spare = scratch + 3 * n
     cdef const float* band
-    cdef float one = 1, half = 0.5, limit, wide_snr = WIDE_SNR * noise_gain(WIDE_SIGMA)
+    cdef float one = 1, half = 0.5
+
+    # A block's S/N is that of the bands' sum or, if it is more than 1 higher, that of the best band less 1.
     memset(total, 0, 2 * n * sizeof(float))
     memset(snr, 0, n * sizeof(float))
     for index in range(bands):
         band = grids + index * stride
         for i in range(n):
-            busy[i] = (band[MEAN * n + i] - band[SKY * n + i]) * sqrtf(band[COVERAGE * n + i]) / band[NOISE * n + i]
-        _standardise(busy, band + COVERAGE * n, empty.pixels, n, 0.5 / SIDE, spare)
+            work[i] = (band[MEAN * n + i] - band[SKY * n + i]) * sqrtf(band[COVERAGE * n + i]) / band[NOISE * n + i]
+        _standardise(work, band + COVERAGE * n, empty.pixels, n, 0.5 / SIDE, spare)  # at least half of white noise
         for i in range(n):
-            total[i] += busy[i]
+            total[i] += work[i]
             covered[i] += band[COVERAGE * n + i] > 0
-            snr[i] = max(snr[i], busy[i])
+            snr[i] = max(snr[i], work[i])
     for i in range(n):
         total[i] /= sqrtf(max(covered[i], one))
         covered[i] = min(covered[i], one)
     _standardise(total, covered, empty.pixels, n, 1, spare)
+    cdef float low = p.source_blur_clip[0], high = p.source_blur_clip[1]
     for i in range(n):
         snr[i] = max(total[i], snr[i] - one)
-        total[i] = clip(total[i], -3, 5)
-    smooth_plane(like(empty, total), WIDE_SIGMA, busy)
-    smooth_plane(like(empty, covered), WIDE_SIGMA, spare)
+        total[i] = clip(total[i], low, high)
+
+    # From here on, ``work`` holds the highest of the three tests of a source, each over its threshold.
+    cdef float blurred_limit = p.source_blurred_snr * noise_gain(p.source_blur)
+    cdef float neighbour_limit = p.source_neighbour_snr
+    cdef float own_limit = p.source_snr
+    smooth_plane(like(empty, total), p.source_blur, work)
+    smooth_plane(like(empty, covered), p.source_blur, spare)
     for i in range(n):
-        busy[i] = max(busy[i] / max(spare[i], half) / wide_snr, snr[i] / NEIGHBOUR_SNR)
-    dilate_plane(like(empty, busy))
+        work[i] = max(work[i] / max(spare[i], half) / blurred_limit, snr[i] / neighbour_limit)
+    dilate_plane(like(empty, work))
     for i in range(n):
-        busy[i] = max(busy[i], snr[i] / OWN_SNR)
-    limit = max(one, quantile(busy, covered, n, LEAST_SKY))
+        work[i] = max(work[i], snr[i] / own_limit)
+    cdef float limit = max(one, quantile(work, covered, n, p.min_sky_fraction))
     for i in range(n):
-        empty.pixels[i] = covered[i] * (busy[i] <= limit)
+        empty.pixels[i] = covered[i] * (work[i] <= limit)
     return 0

@@ -1,5 +1,5 @@
+from typing import Any
+
 from numpy.typing import NDArray
 
-FITTED_FWHM: float
-
-def measure_stars(image: NDArray, blocks: NDArray, unknown: NDArray | None, out: NDArray) -> float: ...
+def measure_stars(image: NDArray, blocks: NDArray, bad: NDArray | None, parameters: Any, out: NDArray) -> float: ...

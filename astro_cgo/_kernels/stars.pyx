@@ -1,4 +1,7 @@
-"""The width of the PSF, from the most compact bright sources."""
+"""The width of the PSF, from the most compact bright sources.
+
+``parameters`` is a `CalibrationParameters`, where each field is described.
+"""
 
 from libc.math cimport NAN, exp, fabs, sqrt
 from libc.stdint cimport uint8_t
@@ -8,76 +11,93 @@ from .planes cimport SIDE, allocate, wide
 from .robust cimport select
 
 cdef enum:
-    WIDEST = 7  # sigma, in pixels
-    SPAN = 2 * (3 * WIDEST + 2) + 1
+    MAX_SIGMA = 7  # pixels: a wider fit is given up. This sizes the arrays on the stack.
+    MAX_SIDE = 2 * (3 * MAX_SIGMA + 2) + 1  # of the square that is fitted
+    MIN_LOCUS = 3  # stars: fewer show no stellar locus
 
 cdef enum:  # the columns of a fit
     X, Y, SIGMA, ELLIPTICITY, SNR, KIND
 
-cdef double NARROWEST = 0.5  # sigma; anything narrower is a hot pixel or a cosmic ray
-cdef double FWHM = 2.3548 / 1.06  # over sigma: the Gaussian that fits a real PSF is a little wider than its core
-cdef double DOUBTFUL = 5  # the greatest FWHM that is believed of one or two sources, which may be galaxies
+cdef enum:  # the values of the last column
+    OTHER, COMPACT, STAR
 
-FITTED_FWHM = FWHM
+cdef double MEAN_OF_LESSER = -0.56  # of two unit normal values: -1 / sqrt(pi)
+cdef double PI = 3.14159265
+
+cdef struct StarParameters:
+    int star_fit_steps
+    double star_first_sigma, star_fit_tolerance, compact_min_snr, compact_min_sigma, star_min_snr, star_max_ellipticity
+    double star_width_error, star_width_quantile, star_width_tolerance, lone_star_max_fwhm, fwhm_per_fitted_sigma
 
 
-def measure_stars(const float[:, ::1] image, const Py_ssize_t[:, ::1] blocks, const uint8_t[:, :] unknown,
+def measure_stars(const float[:, ::1] image, const Py_ssize_t[:, ::1] blocks, const uint8_t[:, :] bad, parameters,
                   double[:, ::1] out):
     """Fit a round Gaussian to the brightest spot of each (row, column) block, and return the stars' FWHM, or NaN.
 
     A row of ``out``, which is zero, gets x, y, sigma, the ellipticity, the S/N for white noise of unit variance,
-    and 1 for a compact source or 2 for a star. Those with ``unknown`` centres are neither. O(1) a block.
+    and 1 for a compact source or 2 for a star. Those with ``bad`` centres are neither. O(1) a block.
     """
-    cdef Py_ssize_t i, x, y
-    cdef float best
-    cdef double* room = <double*>allocate(2 * blocks.shape[0])
+    cdef StarParameters p = vars(parameters)
+    cdef Py_ssize_t height = image.shape[0], width = image.shape[1], i, x, y
+    cdef float brightest
+    cdef double* widths = <double*>allocate(2 * blocks.shape[0])
     cdef double fwhm
     with nogil:
         for i in range(blocks.shape[0]):
-            best = -1e30
-            for y in range(blocks[i, 0] * SIDE, min((blocks[i, 0] + 1) * SIDE, image.shape[0])):
-                for x in range(blocks[i, 1] * SIDE, min((blocks[i, 1] + 1) * SIDE, image.shape[1])):
-                    if image[y, x] > best:
-                        best, out[i, X], out[i, Y] = image[y, x], x, y
-            out[i, SIGMA] = 1.5
-            out[i, SNR] = _adapt(image, &out[i, 0])
-            if out[i, SNR] > 5 and out[i, SIGMA] > NARROWEST:
-                x, y = <Py_ssize_t>(out[i, X] + 0.5), <Py_ssize_t>(out[i, Y] + 0.5)
-                x, y = min(max(x, 0), image.shape[1] - 1), min(max(y, 0), image.shape[0] - 1)
-                out[i, KIND] = unknown is None or not unknown[y, x]
-        fwhm = _choose_stars(out, room)
-    free(room)
+            brightest = -1e30
+            for y in range(max(blocks[i, 0] * SIDE, 0), min((blocks[i, 0] + 1) * SIDE, height)):
+                for x in range(max(blocks[i, 1] * SIDE, 0), min((blocks[i, 1] + 1) * SIDE, width)):
+                    if image[y, x] > brightest:
+                        brightest = image[y, x]
+                        out[i, X], out[i, Y] = x, y
+            out[i, SIGMA] = p.star_first_sigma
+            out[i, SNR] = _fit_gaussian(image, &out[i, 0], &p)
+            if out[i, SNR] > p.compact_min_snr and out[i, SIGMA] > p.compact_min_sigma:
+                x = min(max(<Py_ssize_t>(out[i, X] + 0.5), 0), width - 1)
+                y = min(max(<Py_ssize_t>(out[i, Y] + 0.5), 0), height - 1)
+                if bad is None or not bad[y, x]:
+                    out[i, KIND] = COMPACT
+        fwhm = _choose_stars(out, widths, &p)
+    free(widths)
     return fwhm
 
 
-cdef inline bint _usable(const double* fit) noexcept nogil:
-    return fit[KIND] > 0 and fit[SNR] > 12 and fit[ELLIPTICITY] < 0.2
+cdef inline bint _may_be_a_star(const double* fit, const StarParameters* p) noexcept nogil:
+    return fit[KIND] > 0 and fit[SNR] > p.star_min_snr and fit[ELLIPTICITY] < p.star_max_ellipticity
 
 
-cdef double _choose_stars(double[:, ::1] fits, double* room) noexcept nogil:
-    cdef Py_ssize_t i, count = 0
-    cdef double least = DOUBTFUL, limit
+cdef double _choose_stars(double[:, ::1] fits, double* widths, const StarParameters* p) noexcept nogil:
+    """Mark the narrowest bright, round sources as stars, and return their median FWHM."""
+    cdef Py_ssize_t i, candidates = 0, stars = 0
+    cdef double narrowest = p.lone_star_max_fwhm
     for i in range(fits.shape[0]):
-        if _usable(&fits[i, 0]):
-            room[count] = fits[i, SIGMA] * (1 + 2 / fits[i, SNR])  # so that noise does not choose the narrowest
-            count, least = count + 1, min(least, FWHM * fits[i, SIGMA])
-    if count < 3:
-        return least if count else NAN
-    limit, count = 1.1 * select[double](room, count, max(0.04, 1.01 / count)), 0
+        if _may_be_a_star(&fits[i, 0], p):
+            # An upper bound of each width keeps noise from choosing the locus.
+            widths[candidates] = fits[i, SIGMA] * (1 + p.star_width_error / fits[i, SNR])
+            candidates += 1
+            narrowest = min(narrowest, p.fwhm_per_fitted_sigma * fits[i, SIGMA])
+    if candidates < MIN_LOCUS:
+        return narrowest if candidates else NAN
+
+    cdef double second_narrowest = 1.01 / candidates  # as a quantile: the narrowest alone never sets the locus
+    cdef double locus = select[double](widths, candidates, max(p.star_width_quantile, second_narrowest))
     for i in range(fits.shape[0]):
-        if _usable(&fits[i, 0]) and fits[i, SIGMA] <= limit:
-            fits[i, KIND], room[count] = 2, fits[i, SIGMA]
-            count += 1
-    return FWHM * select[double](room, count, 0.5)
+        if _may_be_a_star(&fits[i, 0], p) and fits[i, SIGMA] <= p.star_width_tolerance * locus:
+            fits[i, KIND] = STAR
+            widths[stars] = fits[i, SIGMA]
+            stars += 1
+    return p.fwhm_per_fitted_sigma * select[double](widths, stars, 0.5)
 
 
 cdef inline void _gaussian(double start, double variance, Py_ssize_t n, double* out) noexcept nogil:
     """Write exp(-d ** 2 / 2 / variance) for d from ``start`` on, by a recurrence."""
-    cdef double ratio = exp(-(start + 0.5) / variance), change = exp(-1 / variance)
+    cdef double ratio = exp(-(start + 0.5) / variance)
+    cdef double change = exp(-1 / variance)
     cdef Py_ssize_t i
     out[0] = exp(-0.5 * start * start / variance)
     for i in range(1, n):
-        out[i], ratio = out[i - 1] * ratio, ratio * change
+        out[i] = out[i - 1] * ratio
+        ratio *= change
 
 
 cdef wide _column_moments(const float* corner, Py_ssize_t stride, Py_ssize_t n, double level, const double* weights,
@@ -86,60 +106,90 @@ cdef wide _column_moments(const float* corner, Py_ssize_t stride, Py_ssize_t n, 
     cdef Py_ssize_t x, y
     cdef double value, distance, weight
     for x in range(n):
-        out[x] = out[SPAN + x] = out[2 * SPAN + x] = 0
+        out[x] = out[MAX_SIDE + x] = out[2 * MAX_SIDE + x] = 0
     for y in range(n):
-        distance, weight = start + y, weights[y]
+        distance = start + y
+        weight = weights[y]
         for x in range(n):
             value = weight * (corner[y * stride + x] - level)
             out[x] += value
-            out[SPAN + x] += value * distance
-            out[2 * SPAN + x] += value * distance * distance
+            out[MAX_SIDE + x] += value * distance
+            out[2 * MAX_SIDE + x] += value * distance * distance
 
 
-cdef double _adapt(const float[:, ::1] image, double* fit) noexcept nogil:
-    """Refine x, y, sigma and the ellipticity in ``fit`` by adaptive moments; return the S/N, or 0."""
-    cdef Py_ssize_t x, cx, cy, reach, _
-    cdef double w2, level, dx, m0, mx, my, mxx, myy, mxy, spread, sigma, settled
-    cdef double[SPAN] weights
-    cdef double[3 * SPAN] sums
-    for _ in range(8):
-        cx, cy, reach = <Py_ssize_t>(fit[0] + 0.5), <Py_ssize_t>(fit[1] + 0.5), <Py_ssize_t>(3 * fit[2] + 2)
+cdef struct WeightedMoments:  # the light under a Gaussian window, its mean offset from the centre, and its variances
+    double flux, x, y, xx, xy, yy
+
+
+cdef inline double _local_level(const float[:, ::1] image, Py_ssize_t cx, Py_ssize_t cy,
+                                Py_ssize_t reach) noexcept nogil:
+    """Return the light under a source: from the fainter of each two opposite pixels on a square, to shun neighbours."""
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(-reach, reach + 1):
+        total += min(image[cy - reach, cx + i], image[cy + reach, cx - i])
+        total += min(image[cy + i, cx - reach], image[cy - i, cx + reach])
+    return total / (4 * reach + 2) - MEAN_OF_LESSER
+
+
+cdef inline WeightedMoments _weighted_moments(const float[:, ::1] image, const double* fit, Py_ssize_t cx,
+                                              Py_ssize_t cy, Py_ssize_t reach) noexcept nogil:
+    """Measure the square around a pixel under the window of a fit, which is separable: first along y, then along x."""
+    cdef Py_ssize_t side = 2 * reach + 1, i
+    cdef double variance = fit[SIGMA] * fit[SIGMA], dx
+    cdef double[MAX_SIDE] weights
+    cdef double[3 * MAX_SIDE] sums
+    cdef double level = _local_level(image, cx, cy, reach)
+    _gaussian(cy - reach - fit[Y], variance, side, weights)
+    _column_moments(&image[cy - reach, cx - reach], image.shape[1], side, level, weights, cy - reach - fit[Y], sums)
+    _gaussian(cx - reach - fit[X], variance, side, weights)
+
+    cdef WeightedMoments m = WeightedMoments(0, 0, 0, 0, 0, 0)
+    for i in range(side):
+        dx = cx - reach + i - fit[X]
+        m.flux += weights[i] * sums[i]
+        m.x += weights[i] * sums[i] * dx
+        m.y += weights[i] * sums[MAX_SIDE + i]
+        m.xx += weights[i] * sums[i] * dx * dx
+        m.yy += weights[i] * sums[2 * MAX_SIDE + i]
+        m.xy += weights[i] * sums[MAX_SIDE + i] * dx
+    m.x, m.y = m.x / m.flux, m.y / m.flux
+    m.xx = m.xx / m.flux - m.x * m.x
+    m.yy = m.yy / m.flux - m.y * m.y
+    m.xy = m.xy / m.flux - m.x * m.y
+    return m
+
+
+cdef double _fit_gaussian(const float[:, ::1] image, double* fit, const StarParameters* p) noexcept nogil:
+    """Refine x, y, sigma and the ellipticity in ``fit`` by adaptive moments; return the S/N, or 0 if that fails."""
+    cdef Py_ssize_t cx, cy, reach, _
+    cdef double window_variance, variance, sigma, change
+    cdef WeightedMoments m
+    if not 0 < fit[SIGMA] <= MAX_SIGMA:
+        return 0
+    for _ in range(p.star_fit_steps):
+        cx, cy = <Py_ssize_t>(fit[X] + 0.5), <Py_ssize_t>(fit[Y] + 0.5)
+        reach = <Py_ssize_t>(3 * fit[SIGMA] + 2)
         if min(cx, cy) < reach or cx + reach >= image.shape[1] or cy + reach >= image.shape[0]:
             return 0
-        w2 = fit[2] * fit[2]
-        level = 0  # the light underneath, from the fainter of each two opposite sides
-        for x in range(-reach, reach + 1):
-            level += min(image[cy - reach, cx + x], image[cy + reach, cx - x])
-            level += min(image[cy + x, cx - reach], image[cy - x, cx + reach])
-        level = level / (4 * reach + 2) + 0.56  # the mean of the lesser of two unit normal values is -0.56
-        _gaussian(cy - reach - fit[1], w2, 2 * reach + 1, weights)
-        _column_moments(&image[cy - reach, cx - reach], image.shape[1], 2 * reach + 1, level, weights,
-                        cy - reach - fit[1], sums)
-        _gaussian(cx - reach - fit[0], w2, 2 * reach + 1, weights)
-        m0 = mx = my = mxx = myy = mxy = 0
-        for x in range(2 * reach + 1):
-            dx = cx - reach + x - fit[0]
-            m0 += weights[x] * sums[x]
-            mx += weights[x] * sums[x] * dx
-            my += weights[x] * sums[SPAN + x]
-            mxx += weights[x] * sums[x] * dx * dx
-            myy += weights[x] * sums[2 * SPAN + x]
-            mxy += weights[x] * sums[SPAN + x] * dx
-        if not m0 > 0:
+        m = _weighted_moments(image, fit, cx, cy, reach)
+        if not m.flux > 0:
             return 0
-        mx, my = mx / m0, my / m0
-        mxx, myy, mxy = mxx / m0 - mx * mx, myy / m0 - my * my, mxy / m0 - mx * my
-        spread = min(0.5 * (mxx + myy), 0.75 * w2)
-        if not spread > 0.02 or mx * mx + my * my > 4 * w2:
+
+        # The cap keeps a step from more than tripling the variance. A spike, or a centre 2 sigmas off, ends the fit.
+        window_variance = fit[SIGMA] * fit[SIGMA]
+        variance = min(0.5 * (m.xx + m.yy), 0.75 * window_variance)
+        if not (variance > 0.02 and m.x * m.x + m.y * m.y <= 4 * window_variance):
             return 0
-        sigma = sqrt(spread * w2 / (w2 - spread))  # exact for a Gaussian source
-        settled = fabs(sigma - fit[2]) + fabs(mx) + fabs(my)
-        fit[0] += mx * w2 / (w2 - spread)
-        fit[1] += my * w2 / (w2 - spread)
-        fit[2] = sigma
-        fit[3] = sqrt((mxx - myy) ** 2 + 4 * mxy * mxy) / (mxx + myy)
-        if not sigma <= WIDEST:
+        # Take the window's own width out of the moments. This is exact for a Gaussian source.
+        sigma = sqrt(variance * window_variance / (window_variance - variance))
+        change = fabs(sigma - fit[SIGMA]) + fabs(m.x) + fabs(m.y)
+        fit[X] += m.x * window_variance / (window_variance - variance)
+        fit[Y] += m.y * window_variance / (window_variance - variance)
+        fit[SIGMA] = sigma
+        fit[ELLIPTICITY] = sqrt((m.xx - m.yy) ** 2 + 4 * m.xy * m.xy) / (m.xx + m.yy)
+        if not sigma <= MAX_SIGMA:
             return 0
-        if settled < 0.08 * sigma:
-            return m0 / sqrt(3.14159265 * w2)
+        if change < p.star_fit_tolerance * sigma:
+            return m.flux / sqrt(PI * window_variance)
     return 0

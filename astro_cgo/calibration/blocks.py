@@ -1,7 +1,6 @@
 """A band reduced to blocks of 8 x 8 pixels, on which the sky and the noise are estimated.
 
-A band's grids are the planes of one array: each block's mean, the variance of its mixed differences (NaN
-if unknown), its share of good pixels, the sky, the part of that which later fits keep, and the noise.
+A band's grids are the planes of one array, each with a value for every block.
 """
 
 import numpy as np
@@ -9,9 +8,19 @@ from numpy.typing import NDArray
 
 from .._kernels import pixels
 
-BLOCK = pixels.BLOCK
-MEAN, VARIANCE, COVERAGE, SKY, CURVATURE, NOISE = range(6)
+BLOCK = pixels.BLOCK  # pixels along a side
+
+# The planes, in the kernels' order
+MEAN = 0
+VARIANCE = 1  # from differences between nearby pixels; NaN if there are too few
+COVERAGE = 2  # the fraction of the pixels that have data
+SKY = 3
+CURVATURE = 4  # the part of the first sky that later fits keep
+NOISE = 5
+PLANES = 6
 
 
 def empty_grids(bands: int, shape: tuple[int, ...]) -> NDArray:
-    return np.zeros((bands, 6, -(-shape[0] // BLOCK), -(-shape[1] // BLOCK)), np.float32)
+    """Return zeros of shape (band, plane, row, column), with part blocks at the image's far edges."""
+    rows, columns = (-(-size // BLOCK) for size in shape)
+    return np.zeros((bands, PLANES, rows, columns), np.float32)

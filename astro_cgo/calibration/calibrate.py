@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,41 +13,50 @@ from .._threads import SERIAL, Threads
 from ..image.band import Band, Observation, union
 from ..image.filters import dilate
 from . import psf
-from .blocks import BLOCK, COVERAGE, NOISE, SKY, empty_grids
+from .blocks import COVERAGE, NOISE, SKY, empty_grids
 from .image import CalibratedBand, CalibratedImage, read_only
 from .loading import Scaling, load
 from .missing import fill_gaps, find_plateau, weigh_rim
 from .noise import SkySample, error_scale, measure_noise
+from .parameters import DEFAULTS, CalibrationParameters
 
-SATURABLE = 100.0  # in sigmas: no fainter band is searched for saturation
-BRIGHT_BLOCK = 10.0  # in sigmas of a block: a gap beside such light is bridged, and any other is filled with sky
+
+class SourceMap(NamedTuple):
+    """What the bands together show of where the sources are."""
+
+    empty: NDArray  # 1 in the blocks that hold no source, else 0
+    block_snr: NDArray
+    sky_sample: SkySample
+    bright_blocks: NDArray  # the (row, column) of the peaks of bright sources
 
 
 def calibrate(
-    observation: Observation, fwhm: Sequence[float] | None = None, threads: Threads = SERIAL
+    observation: Observation,
+    fwhm: Sequence[float] | None = None,
+    threads: Threads = SERIAL,
+    parameters: CalibrationParameters = DEFAULTS,
 ) -> CalibratedImage:
     """Measure the sky, the noise and, unless ``fwhm`` gives it, each band's PSF width."""
     given = observation.bands
-    bands = [CalibratedBand(band, band.fwhm or psf.DEFAULT_FWHM) for band in given]
-    used, scalings, planes, grids = _load_bands(observation, threads)
+    bands = [CalibratedBand(band, band.fwhm or parameters.default_fwhm) for band in given]
+    used, scalings, planes, grids = _load_bands(observation, threads, parameters)
     if not used:
         return CalibratedImage(tuple(bands), observation.wcs, _notes(observation, bands))
 
-    # The bands together show which blocks are empty sky, and which hold bright sources.
-    empty, block_snr = np.empty((2, *grids.shape[2:]), np.float32)
     has_given_sky = bytes(given[index].background is not None for index in used)
-    sky.separate_sky(grids, has_given_sky, empty, block_snr)
-    sample = SkySample.spread(empty, observation.shape)
-    bright = psf.bright_blocks(block_snr)
+    sources = _separate_sky(grids, has_given_sky, observation.shape, parameters)
     depth = np.empty_like(grids[:, 0])
 
     def measure(row: int) -> CalibratedBand:
-        band = _measure_band(given[used[row]], scalings[row], planes[row], grids[row], empty, block_snr, sample, bright)
+        band = _measure_band(given[used[row]], scalings[row], planes[row], grids[row], sources, parameters)
         noise.find_depth(grids[row], depth[row])
         return band
 
     measured = threads.map(measure, range(len(used)))
-    widths = psf.complete(band.fwhm for band in measured) if fwhm is None else [fwhm[index] for index in used]
+    if fwhm is None:
+        widths = psf.complete((band.fwhm for band in measured), parameters)
+    else:
+        widths = [fwhm[index] for index in used]
     for index, band, width in zip(used, measured, widths, strict=True):
         bands[index] = replace(band, fwhm=width)
     colour = np.array([given[index].colour for index in used], float)
@@ -56,18 +66,20 @@ def calibrate(
         _notes(observation, bands),
         snr=read_only(planes),
         depth=read_only(depth),
-        sky_sample=sample,
-        bright_blocks=read_only(bright),
+        sky_sample=sources.sky_sample,
+        bright_blocks=read_only(sources.bright_blocks),
         colour=None if np.isnan(colour).any() else read_only(colour / np.linalg.norm(colour)),
     )
 
 
-def _load_bands(observation: Observation, threads: Threads) -> tuple[list[int], list[Scaling], NDArray, NDArray]:
+def _load_bands(
+    observation: Observation, threads: Threads, parameters: CalibrationParameters
+) -> tuple[list[int], list[Scaling], NDArray, NDArray]:
     """Return the indices of the bands that are not blank, with their scalings, working copies and grids."""
     given = observation.bands
     planes = np.empty((len(given), *observation.shape), np.float32)
     grids = empty_grids(len(given), observation.shape)
-    scalings = threads.map(lambda index: load(given[index], planes[index], grids[index]), range(len(given)))
+    scalings = threads.map(lambda index: load(given[index], planes[index], grids[index], parameters), range(len(given)))
     used = [index for index, scaling in enumerate(scalings) if scaling is not None]
     for row, index in enumerate(used):
         if row < index:  # close the gap that a blank band has left
@@ -76,31 +88,41 @@ def _load_bands(observation: Observation, threads: Threads) -> tuple[list[int], 
     return used, [scaling for scaling in scalings if scaling is not None], planes[: len(used)], grids[: len(used)]
 
 
+def _separate_sky(
+    grids: NDArray, has_given_sky: bytes, shape: tuple[int, ...], parameters: CalibrationParameters
+) -> SourceMap:
+    """Find the sources on the blocks, and put in the grids the sky that is fitted between them."""
+    empty, block_snr = np.empty((2, *grids.shape[2:]), np.float32)
+    sky.separate_sky(grids, has_given_sky, parameters, empty, block_snr)
+    sample = SkySample.spread(empty, shape, parameters)
+    return SourceMap(empty, block_snr, sample, psf.bright_blocks(block_snr, parameters))
+
+
 def _measure_band(
     given: Band,
     scaling: Scaling,
     pixels: NDArray,
     grids: NDArray,
-    empty: NDArray,
-    block_snr: NDArray,
-    sample: SkySample,
-    bright: NDArray,
+    sources: SourceMap,
+    parameters: CalibrationParameters,
 ) -> CalibratedBand:
     """Turn a working copy into S/N, and measure its PSF. The width is NaN if the band has no star."""
-    stats = measure_noise(scaling, pixels, grids, empty, sample)
-    correction = error_scale(scaling, grids, stats, given.relative)
+    stats = measure_noise(scaling, pixels, grids, sources.empty, sources.sky_sample, parameters)
+    correction = error_scale(scaling, grids, stats, given.relative, parameters)
     noise_level = stats.scatter if scaling.error is None else correction * scaling.error_unit
     grids[NOISE] *= noise_level
-    kernels.normalise(pixels, grids[SKY], 1 / grids[NOISE], scaling.error, noise_level)
+    kernels.normalise(pixels, grids[SKY], 1 / grids[NOISE], scaling.error, noise_level, parameters.downweighted_light)
 
     missing = scaling.missing
     if missing is not None:
-        weigh_rim(pixels, missing, grids[COVERAGE])
-        fill_gaps(pixels, missing, dilate(block_snr > BRIGHT_BLOCK) & (grids[COVERAGE] < 1), BLOCK)
+        weigh_rim(pixels, missing, grids[COVERAGE], parameters)
+        beside_bright_light = dilate(sources.block_snr > parameters.gap_min_block_snr)
+        fill_gaps(pixels, missing, beside_bright_light & (grids[COVERAGE] < 1), parameters)
     saturated = given.saturated
-    if saturated is None and scaling.noisy and scaling.clipped and pixels[::2, ::2].max() > SATURABLE:
-        saturated = find_plateau(given.data, missing)
-    width, star_fits = psf.measure_fwhm(pixels, bright, union(missing, saturated))
+    may_be_saturated = saturated is None and scaling.noisy and scaling.may_be_clipped
+    if may_be_saturated and pixels[::2, ::2].max() > parameters.saturation_min_snr:
+        saturated = find_plateau(given.data, missing, parameters)
+    width, star_fits = psf.measure_fwhm(pixels, sources.bright_blocks, union(missing, saturated), parameters)
     return CalibratedBand(
         given,
         given.fwhm or width,

@@ -12,6 +12,7 @@ from ..astrometry.grid import Grid
 from ..errors import InputError
 from ..image.band import Band, union
 from ..image.filters import expand
+from . import psf
 from .blocks import BLOCK
 from .noise import NoiseStats
 from .stripes import Stripes
@@ -87,12 +88,12 @@ class CalibratedBand:
     @property
     def stars(self) -> NDArray:
         """The x, y and S/N of the bright stars."""
-        return self.star_fits[self.star_fits[:, -1] == 2][:, [0, 1, 4]]
+        return self.star_fits[self.star_fits[:, psf.KIND] == psf.STAR][:, [psf.X, psf.Y, psf.SNR]]
 
     @property
     def peaks(self) -> NDArray:
         """The x and y of all bright compact sources."""
-        return self.star_fits[self.star_fits[:, -1] > 0, :2]
+        return self.star_fits[self.star_fits[:, psf.KIND] != psf.OTHER, : psf.Y + 1]
 
     @property
     def gain(self) -> float | None:

@@ -10,11 +10,11 @@ from .._kernels import pixels as kernels
 from ..image.band import Band, union
 from ..image.robust import quantile, thin
 from .blocks import MEAN
-from .missing import PLATEAU, find_padding, is_noisy
+from .missing import MIN_PADDING, find_padding, is_noisy
+from .parameters import CalibrationParameters
 from .stripes import Stripes, find_stripes
 
-LEAST_NOISE = 1e-7  # as a share of the brightest block
-MODEL_NOISE = 1e-3  # the same, for an image that has no noise
+LATTICE_POINTS = 16  # about so many pixels along the shorter side give the first level and scatter
 
 
 class Scaling(NamedTuple):
@@ -30,56 +30,54 @@ class Scaling(NamedTuple):
     error: NDArray | None
     error_unit: float
     stripes: list[Stripes]
-    least_noise: float
+    min_noise: float
     noisy: bool  # as against a model image
-    clipped: bool  # whether several pixels may share the highest value
+    may_be_clipped: bool  # whether several pixels may share the highest value
 
 
-def load(band: Band, pixels: NDArray, grids: NDArray) -> Scaling | None:
+def load(band: Band, pixels: NDArray, grids: NDArray, parameters: CalibrationParameters) -> Scaling | None:
     """Fill a band's working copy and its grids. Return None if it is blank: with no data, or with one value only."""
     if band.data.size == 0:
         return None
     data = _as_floats(band.data, pixels)
-    (zeros, unknown, summit), noisy = kernels.survey(data), is_noisy(data)
-    missing = _find_missing(band, data, noisy and zeros > 3, unknown > 0)
-    for step in (min(data.shape) // 16 | 1, 1):
-        offset, usual, greatest = kernels.typical_values(
-            data, None if missing is None else missing.view(np.uint8), step
-        )
-        if greatest > 0:
-            break
-    else:
+    zeros, not_finite, maximum = kernels.count_values(data)
+    noisy = is_noisy(data, parameters)
+    padding = find_padding(data, parameters) if noisy and zeros >= MIN_PADDING else None
+    missing = _find_missing(band, padding, ~np.isfinite(data) if not_finite else None)
+    offset, median_deviation, max_deviation = _level_and_deviations(data, missing)
+    if not max_deviation > 0:
         return None
-    scale, error, error_unit = usual if noisy else greatest, None, 1.0
+
+    scale = median_deviation if noisy else max_deviation
     if band.background is not None:
         with np.errstate(over="ignore", invalid="ignore"):
-            data, offset = _as_floats(data - band.background, pixels), 0.0
-    clipped = kernels.rescale(data, offset, scale, summit, pixels) > PLATEAU
-    if band.error is not None:
-        error_unit = _typical(band.error, missing) / scale if noisy else 1.0
-        error = np.empty_like(pixels)
-        kernels.rescale(_as_floats(band.error, error), 0, scale * error_unit, 0, error)
-    for plane in (pixels, error):
-        if missing is not None and plane is not None:
-            plane[missing] = np.nan
+            data = _as_floats(data - band.background, pixels)
+        offset = 0.0
+    at_maximum = kernels.rescale(data, offset, scale, maximum, pixels)
+    if missing is not None:
+        pixels[missing] = np.nan
+    error, error_unit = _load_error(band.error, missing, scale, noisy)
 
     kernels.measure_blocks(pixels, grids)
-    least = LEAST_NOISE if noisy or error is not None else max(MODEL_NOISE * np.abs(grids[MEAN]).max(), LEAST_NOISE)
-    typical, stripes = noise.rough_pattern(grids, least), []
+    min_noise = parameters.min_noise
+    if not noisy and error is None:
+        min_noise = max(parameters.model_noise * np.abs(grids[MEAN]).max(), min_noise)
+    typical_noise = noise.rough_pattern(grids, min_noise, parameters)
+    stripes = []
     if band.background is None:
-        sky.first_sky(grids, typical)
-        stripes = find_stripes(pixels, grids, typical) if noisy else []
-    for lines in stripes:
-        lines.add_to(pixels, -1)
-    if stripes:
-        kernels.measure_blocks(pixels, grids)
-    clipped |= missing is not None or band.background is not None
-    return Scaling(offset, scale, missing, error, error_unit, stripes, float(least), noisy, clipped)
+        sky.first_sky(grids, typical_noise, parameters)
+        if noisy:
+            stripes = _remove_stripes(pixels, grids, typical_noise, parameters)
+
+    # The count at the maximum says nothing if that pixel may be masked, or if a sky was taken off first.
+    may_be_clipped = at_maximum > parameters.saturation_min_pairs or missing is not None or band.background is not None
+    return Scaling(offset, scale, missing, error, error_unit, stripes, float(min_noise), noisy, may_be_clipped)
 
 
 def _as_floats(plane: NDArray, spare: NDArray) -> NDArray:
     """Return native floats in contiguous rows, losing nothing; in a ``spare`` float32 image if they fit it."""
-    if plane.dtype.char in "fd" and plane.dtype.isnative and plane.strides[1] == plane.itemsize and plane.flags.aligned:
+    is_native_float = plane.dtype.char in "fd" and plane.dtype.isnative
+    if is_native_float and plane.strides[1] == plane.itemsize and plane.flags.aligned:
         return plane
     if not np.can_cast(plane.dtype, np.float32):
         return plane.astype(np.float64, order="C")
@@ -87,9 +85,9 @@ def _as_floats(plane: NDArray, spare: NDArray) -> NDArray:
     return spare
 
 
-def _find_missing(band: Band, data: NDArray, padded: bool, unknown: bool) -> NDArray | None:
-    """Return where a band has no usable data, or None; the flags say whether to look for zero padding, and for NaN."""
-    masks = [band.mask, find_padding(data) if padded else None, ~np.isfinite(data) if unknown else None]
+def _find_missing(band: Band, padding: NDArray | None, not_finite: NDArray | None) -> NDArray | None:
+    """Return where a band has no usable data, or None."""
+    masks = [band.mask, padding, not_finite]
     if band.background is not None:
         masks.append(~np.isfinite(band.background))
     if band.error is not None:
@@ -97,5 +95,40 @@ def _find_missing(band: Band, data: NDArray, padded: bool, unknown: bool) -> NDA
     return union(*masks)
 
 
-def _typical(error: NDArray, missing: NDArray | None) -> float:
-    return quantile(thin(error.ravel() if missing is None else error[~missing]), 0.5)
+def _level_and_deviations(data: NDArray, missing: NDArray | None) -> tuple[float, float, float]:
+    """Return the median, and the median and the greatest deviation from it: of a lattice, or else of all pixels."""
+    mask = None if missing is None else missing.view(np.uint8)
+    odd_step = min(data.shape) // LATTICE_POINTS | 1
+    level, median_deviation, max_deviation = kernels.typical_values(data, mask, odd_step)
+    if max_deviation > 0:
+        return level, median_deviation, max_deviation
+    return kernels.typical_values(data, mask, 1)
+
+
+def _load_error(
+    given: NDArray | None, missing: NDArray | None, scale: float, noisy: bool
+) -> tuple[NDArray | None, float]:
+    """Return a working copy of the given error, with a median of 1, and that median in working units."""
+    if given is None:
+        return None, 1.0
+    unit = 1.0
+    if noisy:
+        known = given.ravel() if missing is None else given[~missing]
+        unit = quantile(thin(known), 0.5) / scale
+    error = np.empty(given.shape, np.float32)
+    kernels.rescale(_as_floats(given, error), 0, scale * unit, 0, error)
+    if missing is not None:
+        error[missing] = np.nan
+    return error, unit
+
+
+def _remove_stripes(
+    pixels: NDArray, grids: NDArray, typical_noise: float, parameters: CalibrationParameters
+) -> list[Stripes]:
+    """Take any stripes off a working copy, bring its grids up to date, and return them."""
+    found = find_stripes(pixels, grids, typical_noise, parameters)
+    for stripes in found:
+        stripes.add_to(pixels, -1)
+    if found:
+        kernels.measure_blocks(pixels, grids)
+    return found

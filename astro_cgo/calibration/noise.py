@@ -11,11 +11,11 @@ from ..image.filters import fit_surface
 from ..image.robust import quantile, thin
 from .blocks import COVERAGE, MEAN, NOISE, SKY, VARIANCE
 from .loading import Scaling
+from .parameters import CalibrationParameters
 
-CORRELATED = 0.06  # a lower correlation of neighbours may be chance, or faint sources
-SHOT_LIGHT = 1.5  # in sigmas: fainter light adds next to nothing to a given error
-SAMPLES, SAMPLE_STEP = 16384, 64  # the noise is measured on this many pixels of empty sky, or one in so many
-DISAGREE = 2.0  # a given error is rescaled if it is off by this factor
+MIN_CORRELATION = 0.06  # of neighbours: less may be chance, or faint sources; chosen by trial on simulated fields
+MAX_CORRELATION = 0.998  # at which the sum over the lags below still converges
+LAGS = np.arange(-60, 61)  # pixels
 
 
 class SkySample(NamedTuple):
@@ -25,13 +25,16 @@ class SkySample(NamedTuple):
     blocks: NDArray
 
     @classmethod
-    def spread(cls, empty: NDArray, shape: tuple[int, ...]) -> "SkySample":
-        size = shape[0] * shape[1]
-        indices = np.empty((2, max(SAMPLES, size // SAMPLE_STEP)), np.intp)
-        count = noise.sample_sky(empty, shape[0], shape[1], indices)
+    def spread(cls, empty: NDArray, shape: tuple[int, ...], parameters: CalibrationParameters) -> "SkySample":
+        """Choose pixels evenly from the empty blocks of an image."""
+        height, width = shape
+        wanted = max(parameters.noise_samples, height * width // parameters.noise_sample_step)
+        indices = np.empty((2, wanted), np.intp)
+        count = noise.sample_sky(empty, height, width, indices)
         return cls(indices[0, :count], indices[1, :count])
 
     def outside(self, missing: NDArray | None) -> "SkySample":
+        """Return the part of the sample that has data."""
         if missing is None:
             return self
         good = ~missing.take(self.pixels)
@@ -48,43 +51,68 @@ class NoiseStats(NamedTuple):
     @property
     def correlated_noise_factor(self) -> float:
         """How much the correlation raises the noise of a sum over many pixels, if it has a Gaussian shape."""
-        correlation = min(self.correlation, 0.998)
-        return float((correlation ** np.arange(-60, 61) ** 2).sum()) if correlation > CORRELATED else 1.0
+        if not self.correlation > MIN_CORRELATION:
+            return 1.0
+        # The variance rises by the sum of the correlation over all lags in x and y: the square of this sum.
+        return float((min(self.correlation, MAX_CORRELATION) ** LAGS**2).sum())
 
 
-def measure_noise(band: Scaling, pixels: NDArray, grids: NDArray, empty: NDArray, sample: SkySample) -> NoiseStats:
-    """Put the pattern of the noise in the grids, and return the texture of the sky's pixels in units of it."""
-    faint, least = np.empty_like(empty), 0.9
+def measure_noise(
+    scaling: Scaling,
+    pixels: NDArray,
+    grids: NDArray,
+    empty: NDArray,
+    sample: SkySample,
+    parameters: CalibrationParameters,
+) -> NoiseStats:
+    """Put the pattern of the noise in the grids, and return the statistics of the sky's pixels in units of it."""
+    faint = np.empty_like(empty)
     noise.find_faint(grids, empty, faint)
-    if band.error is None:
-        noise.noise_pattern(grids, faint, band.least_noise)
+    min_scatter = parameters.min_scatter
+    if scaling.error is None:
+        noise.noise_pattern(grids, faint, scaling.min_noise, parameters)
     else:
-        grids[NOISE] = _given_pattern(band.error, grids, faint > 0, band.least_noise)
-        least *= _roughness(grids) if band.noisy else 1
-    return NoiseStats(*noise.measure_texture(pixels, grids, *sample, least))
+        grids[NOISE] = _given_pattern(scaling.error, grids, faint > 0, scaling.min_noise, parameters)
+        if scaling.noisy:
+            min_scatter *= _pixel_to_pixel_noise(grids, parameters)
+    return NoiseStats(*noise.measure_statistics(pixels, grids, *sample, min_scatter, parameters))
 
 
-def _given_pattern(error: NDArray, grids: NDArray, faint: NDArray, least: float) -> NDArray:
+def _given_pattern(
+    error: NDArray, grids: NDArray, faint: NDArray, min_noise: float, parameters: CalibrationParameters
+) -> NDArray:
     """Return the noise of each block from a given error, bridging the sources, whose shot noise it may hold."""
+    # The harmonic mean lets no single huge error decide a block.
     inverse = np.empty_like(grids)
-    kernels.measure_blocks(1 / np.maximum(error, least), inverse)
+    kernels.measure_blocks(1 / np.maximum(error, min_noise), inverse)
     covered = inverse[COVERAGE] > 0
-    logs = -np.log(np.where(covered, inverse[MEAN], 1))
-    usable = covered & (faint | (grids[MEAN] - grids[SKY] < SHOT_LIGHT * np.exp(logs)))
-    usable = usable if usable.any() else covered
-    return np.exp(np.where(usable, logs, fit_surface(logs, usable.astype(np.float32), 1.0)))
+    log_noise = -np.log(np.where(covered, inverse[MEAN], 1))
+
+    no_shot_noise = grids[MEAN] - grids[SKY] < parameters.shot_noise_min_light * np.exp(log_noise)
+    usable = covered & (faint | no_shot_noise)
+    if not usable.any():
+        usable = covered
+    return np.exp(np.where(usable, log_noise, fit_surface(log_noise, usable.astype(np.float32), 1.0)))
 
 
-def _roughness(grids: NDArray) -> float:
-    """Return the noise from pixel to pixel in units of the pattern: no more than the true noise, sources or not."""
+def _pixel_to_pixel_noise(grids: NDArray, parameters: CalibrationParameters) -> float:
+    """Return it in units of the pattern. It is no more than the true noise, sources or not."""
     ratios = thin((grids[VARIANCE] / grids[NOISE] ** 2)[np.isfinite(grids[VARIANCE])])
-    return max(quantile(ratios, 0.4) ** 0.5, 1e-3) if ratios.size else 1.0
-
-
-def error_scale(band: Scaling, grids: NDArray, texture: NoiseStats, relative: bool) -> float:
-    """Return what a given error must be multiplied by to describe the noise."""
-    if band.error is None or not band.noisy:
+    if not ratios.size:
         return 1.0
-    too_large = texture.scatter * texture.correlated_noise_factor * DISAGREE < band.error_unit
-    too_small = _roughness(grids) > DISAGREE * band.error_unit
-    return texture.scatter / band.error_unit if relative or too_large or too_small else 1.0
+    return max(quantile(ratios, parameters.variance_quantile) ** 0.5, 1e-3)
+
+
+def error_scale(
+    scaling: Scaling, grids: NDArray, stats: NoiseStats, relative: bool, parameters: CalibrationParameters
+) -> float:
+    """Return what a given error must be multiplied by to describe the noise."""
+    if scaling.error is None or not scaling.noisy:
+        return 1.0
+    # An error may rightly describe single pixels or sums of many, so each test takes the more lenient noise.
+    tolerance = parameters.error_disagreement
+    too_large = stats.scatter * stats.correlated_noise_factor * tolerance < scaling.error_unit
+    too_small = _pixel_to_pixel_noise(grids, parameters) > tolerance * scaling.error_unit
+    if relative or too_large or too_small:
+        return stats.scatter / scaling.error_unit
+    return 1.0

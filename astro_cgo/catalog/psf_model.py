@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from .._kernels.stars import FITTED_FWHM
 from ..calibration.image import CalibratedBand
+from ..calibration.parameters import DEFAULTS as CALIBRATION
 from ..image.filters import FWHM_PER_SIGMA
 from ..image.robust import quantile
 from .apertures import WEIGHT_STEPS
@@ -117,7 +117,7 @@ def _select_stars(band: CalibratedBand, parameters: CatalogParameters) -> NDArra
     second_narrowest = 1.01 / max(len(rows), 1)
     locus = quantile(upper_bounds, max(parameters.star_width_quantile, second_narrowest))
     widest = min(parameters.star_width_tolerance * locus, parameters.star_max_width * band.fwhm / FWHM_PER_SIGMA)
-    return np.column_stack([x, y, snr, FITTED_FWHM * sigma])[rows[sigma[rows] <= widest]]
+    return np.column_stack([x, y, snr, CALIBRATION.fwhm_per_fitted_sigma * sigma])[rows[sigma[rows] <= widest]]
 
 
 def _star_samples(band: CalibratedBand, labels: NDArray, parameters: CatalogParameters) -> tuple[ProfileSamples, float]:
