@@ -27,7 +27,7 @@ def doubled():
     return Survey(fwhm=(3.3,), psf=ImagePSF(ndimage.gaussian_filter(points, 1.4)), stars=900, galaxies=300, giants=0)
 
 
-def test_injection_teaches_a_double_psf(doubled, tmp_path):
+def test_injection_adapts_to_a_double_psf(doubled, tmp_path):
     image, test = (simulate_field(doubled, (640, 640), seed=seed) for seed in (1, 2))
     scores = fine_tune(tmp_path / "m.onnx", [Injected(image.data)], steps=150, side=160, pool=24, progress=False)
     for kind in (RCNNDetector, HybridDetector):
@@ -36,23 +36,27 @@ def test_injection_teaches_a_double_psf(doubled, tmp_path):
         assert scores[kind.__name__][1].f1 > scores[kind.__name__][0].f1 + 0.05
 
 
-def test_only_checked_pixels_that_are_not_held_out_teach(blobs):
+def test_only_checked_pixels_that_are_not_held_out_are_trained_on(blobs):
     places = [(x, y) for x in range(20, 240, 30) for y in (25, 65, 105)]
     items = [Item(Ellipse(x, y, 5, 5), "star") for x, y in places]
     items.append(Item(Polygon(((-1, -1, 199.5, -1, 199.5, 79.5, -1, 79.5),)), "checked"))
     image = blobs([(*place, 40, 1.6) for place in places], (128, 256))
-    material = Labelled(image, Labels(image.shape, dict(enumerate(items, 1)))).prepare(0.2, SERIAL)
-    assert (material.area, material.sources, material.exams[0].score(RCNNDetector()).found) == (160 * 80, 10, 2)
+    training_set = Labelled(image, Labels(image.shape, dict(enumerate(items, 1))))._prepare(0.2, SERIAL)
+    assert (training_set.area, training_set.sources, training_set.validation[0].score(RCNNDetector()).found) == (
+        160 * 80,
+        10,
+        2,
+    )
     rng, shapes = np.random.default_rng(0), set()
     for _ in range(25):
-        cube, truth = material.make_scene(256, rng).draw(rng)
+        cube, truth = training_set.make_scene(256, rng).draw(rng)
         wanted = truth[truth.wanted]
         assert (len(wanted.boxes), truth.known.sum()) == (10, 160 * 80)
         assert (cube[0][wanted.pixels] > 20).all()
         assert truth.known[wanted.pixels].all()
         shapes.add(cube.shape)
     assert len(shapes) == 2
-    example = make_example(material.make_scene(256, rng), rng, 0)
+    example = make_example(training_set.make_scene(256, rng), rng, 0)
     finest = centre_targets(example, example.truth.known.shape).weights[: 64 * 128] > 0
     assert 0 < np.count_nonzero(finest & example.truth.known[::2, ::2].ravel()) == np.count_nonzero(finest)
 
@@ -64,10 +68,10 @@ def test_a_reference_on_another_grid_labels_what_the_image_can_show(blobs, make_
     image = blobs(np.column_stack([places, heights, np.full(64, 1.6)]), (256, 256))
     there = np.column_stack(finer.world_to_pixel(wcs.pixel_to_world(*places.T)))
     deep = blobs(np.column_stack([there, 30 * heights, np.full(64, 1.6)]), (256, 512))
-    material = Referenced(NDData(image, wcs=wcs), NDData(deep, wcs=finer)).prepare(0, SERIAL)
-    truth = material.make_scene(256, rng).truth
+    training_set = Referenced(NDData(image, wcs=wcs), NDData(deep, wcs=finer))._prepare(0, SERIAL)
+    truth = training_set.make_scene(256, rng).truth
     expected = places[(heights > 1) & (np.abs(places[:, 1] - 128) < 64)]
-    assert material.area == pytest.approx(128 * 256, rel=0.04)
+    assert training_set.area == pytest.approx(128 * 256, rel=0.04)
     assert np.sort(truth.boxes[truth.wanted, :2], 0) == pytest.approx(np.sort(expected, 0), abs=0.3)
 
 

@@ -12,8 +12,9 @@ from scipy import ndimage
 
 from astro_cgo import CGODetector, read
 from astro_cgo.astrometry.grid import Grid
-from astro_cgo.errors import InputError, OutputError
+from astro_cgo.errors import InputError, OutputError, TooLargeError
 from astro_cgo.evaluate import evaluate
+from astro_cgo.io.request import Request
 from astro_cgo.labels import Ellipse, Item, Labels, Polygon, read_labels, write_labels
 
 NOTE = "a} tag={star}\ncircle(1,1,9); # \"é\" 5% | 'x' "
@@ -119,6 +120,10 @@ def test_regions_as_ds9_saves_them(tmp_path, make_wcs):
         ("a.reg", "image\nannulus(5,5,1,2)", "Annulus"),
         ("a.reg", 'fk5\ncircle(1,1,1")', "no WCS"),
         ("a.fits", np.full((64, 80), 0.5), "whole numbers"),
+        ("a.fits", np.full((64, 80), 1e30), "whole numbers"),
+        ("a.json", FORMAT_1.replace('"height": 8, "width": 9', '"height": -8, "width": -9'), "-9 x -8 pixels"),
+        ("a.json", FORMAT_1.replace('"weight": ["w.fits"]', '"bands": 5'), "bands=5"),
+        ("a.json", FORMAT_1.replace('"weight": ["w.fits"]', '"gain": ["high"]'), "gain="),
     ],
 )
 def test_bad_files_name_their_fault(tmp_path, name, content, message):
@@ -143,3 +148,56 @@ def test_labels_move_with_their_image(command, save, field, tmp_path):
     assert "is an input" in command("convert", labels, "--image", image, "-o", image, "--overwrite")[2]
     moved = read_labels((tmp_path / "a").rename(tmp_path / "b") / "l.json")
     assert read(moved.request.files).shape == moved.shape
+
+
+def foreign_coco(path, annotation, height=4, width=5):
+    images = [{"id": 1, "height": height, "width": width}]
+    content = {"images": images, "categories": [{"id": 7, "name": " Star "}], "annotations": [annotation]}
+    path.write_text(json.dumps(content))
+    return path
+
+
+def test_another_programs_coco_may_hold_numbers_as_text(tmp_path):
+    annotation = {"id": 1, "image_id": "1", "category_id": "7", "segmentation": [["1", "1", "3.5", "1", "3", "3"]]}
+    (item,) = read_labels(foreign_coco(tmp_path / "a.json", annotation)).items.values()
+    assert item == Item(Polygon(((0.5, 0.5, 3, 0.5, 2.5, 2.5),)), "star")
+
+
+@pytest.mark.parametrize("counts", [[5, 2], [5, 2, 99], [5, -2, 17], [5, 2**32 + 2, 13], "52", "52oooo3", "5o", "5é"])
+def test_runs_that_do_not_fit_their_image_are_refused(tmp_path, counts):
+    pytest.importorskip("pycocotools")
+    annotation = {"image_id": 1, "segmentation": {"size": [4, 5], "counts": counts}}
+    with pytest.raises(InputError, match=r"runs of a mask|RLE"):
+        read_labels(foreign_coco(tmp_path / "a.json", annotation))
+
+
+@pytest.mark.parametrize("counts", [[5, 2, 13], "52="])
+def test_runs_go_down_the_columns(tmp_path, counts):
+    pytest.importorskip("pycocotools")
+    annotation = {"image_id": 1, "segmentation": {"size": [4, 5], "counts": counts}}
+    segments = read_labels(foreign_coco(tmp_path / "a.json", annotation)).segmentation()
+    assert np.argwhere(segments).tolist() == [[1, 1], [2, 1]]
+
+
+def test_a_huge_image_is_refused_before_it_is_drawn(tmp_path):
+    with pytest.raises(TooLargeError):
+        read_labels(foreign_coco(tmp_path / "a.json", {"image_id": 1, "bbox": [0, 0, 1, 1]}, 10**6, 10**6))
+    with pytest.raises(TooLargeError):
+        Labels((10**6, 10**6)).checked()
+
+
+def test_a_polygon_of_many_corners_fills_as_its_ellipse_does():
+    phase = np.linspace(0, 2 * np.pi, 1000)
+    polygon = Polygon((tuple(np.column_stack([30 + 20.3 * np.cos(phase), 25 + 10.3 * np.sin(phase)]).ravel()),))
+    images = (Labels((50, 60), {1: Item(shape)}).segmentation() for shape in (polygon, Ellipse(30, 25, 20.3, 10.3)))
+    assert np.array_equal(*images)
+
+
+@pytest.mark.parametrize("background", [[1.5, 2.5], ["sky.fits[1]"]])
+def test_coco_keeps_every_option_for_reading_the_image(tmp_path, monkeypatch, background):
+    monkeypatch.chdir(tmp_path)
+    options = {"gain": [2.0, 3.0], "saturation": 6e4, "background": background, "bad_bits": 6, "zero_point": [30]}
+    request = Request(["g.fits", "r.fits"], weight=["w.fits"], bands=["g", "r"], grid="g.fits", **options)
+    write_labels(replace(LABELS, request=request), "labels/l.json")
+    assert str(tmp_path) not in (tmp_path / "labels/l.json").read_text()
+    assert read_labels("labels/l.json").request == request.absolute()

@@ -1,11 +1,14 @@
 """Scores, curves, and completeness by injection."""
 
+import astropy.units as u
 import numpy as np
 import pytest
+from astropy.nddata import NDData
 from astropy.table import Table
 from scipy import ndimage
 
 from astro_cgo import CGODetector, read
+from astro_cgo.errors import InputError
 from astro_cgo.evaluate import evaluate, precision_recall
 from astro_cgo.injection import completeness, measure_psf
 from astro_cgo.labels import Item, Labels, Polygon, write_labels
@@ -88,3 +91,17 @@ def test_the_completeness_command_uses_the_zero_point(command, save, field, tmp_
     faintest = np.nanpercentile(CGODetector().detect(read(path)).to_table()["total_mag_r"], 90)
     assert stars["magnitude"][stars["completeness"] > 0.4].max() == pytest.approx(faintest, abs=0.8)
     assert (tmp_path / "out" / "completeness.png").exists()
+
+
+def test_radii_may_be_angles(blobs, make_wcs):
+    image = blobs([], (160, 160))
+    settings = {"magnitudes": [-5, -3], "count": 4, "psf": blobs([(15, 15, 1, 1.5)], (31, 31), 0)}
+    expected = completeness(image, radii=[0, 4.5], **settings)
+    for radii in ([0, 0.9] * u.arcsec, [0, 0.015 * u.arcmin], [0, 4.5] * u.pix):
+        table = completeness(NDData(image, wcs=make_wcs(0.2)), radii=radii, **settings)
+        assert list(table["radius"]) == pytest.approx([0, 0, 4.5, 4.5], rel=1e-6)
+        assert list(table["recovered"]) == list(expected["recovered"])
+    with pytest.raises(InputError, match="no WCS"):
+        completeness(image, radii=1 * u.arcsec)
+    with pytest.raises(InputError, match="be an angle"):
+        completeness(NDData(image, wcs=make_wcs()), radii=[1 * u.arcsec**2])

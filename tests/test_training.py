@@ -9,12 +9,13 @@ from numpy.testing import assert_allclose
 pytest.importorskip("torch")
 pytest.importorskip("onnxruntime")
 
+import onnx
 import torch
 
 from astro_cgo import RCNNDetector
 from astro_cgo.detectors.networks.layout import ATTRIBUTES, head_inputs
 from astro_cgo.detectors.networks.model import SHIPPED, Model
-from astro_cgo.errors import InputError
+from astro_cgo.errors import InputError, OutputError
 from astro_cgo.training import Recipe
 from astro_cgo.training.examples import SimulatedScene, make_example, turn_image
 from astro_cgo.training.export import from_onnx, to_onnx
@@ -89,7 +90,7 @@ def test_a_resumed_run_is_the_same_run(tmp_path):
 
 def test_a_checkpoint_cannot_run_code(tmp_path):
     torch.save({"step": Recipe()}, tmp_path / "state")
-    with pytest.raises(InputError, match="not a checkpoint"):
+    with pytest.raises(OutputError, match="not a checkpoint"):
         Trainer(Network(), SMALL).resume(tmp_path / "state")
 
 
@@ -98,3 +99,18 @@ def test_the_command_trains_the_shipped_model_further(command, tmp_path, field):
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
     counts = [RCNNDetector(model=model)(field.data).n_labels for model in (None, tmp_path / "m.onnx")]
     assert counts[1] == pytest.approx(counts[0], rel=0.1)
+
+
+@pytest.mark.parametrize("fault", ["no graph", "a weight is missing", "not finite"])
+def test_a_damaged_model_is_not_trained_further(tmp_path, fault):
+    model = onnx.load(SHIPPED)
+    weights = model.graph.node[0].attribute[0].g.initializer
+    if fault == "no graph":
+        model.ClearField("graph")
+    elif fault == "a weight is missing":
+        del weights[0]
+    else:
+        weights[0].raw_data = np.full(weights[0].dims, np.nan, np.float32).tobytes()
+    onnx.save(model, tmp_path / "m.onnx")
+    with pytest.raises(InputError, match="damaged"):
+        from_onnx(tmp_path / "m.onnx")

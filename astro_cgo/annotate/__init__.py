@@ -5,6 +5,6 @@ from ..errors import needing
 with needing("annotate", "the annotator"):
     from .panes import Pane
     from .server import serve
-    from .store import Store, locked
+    from .store import Store
 
-__all__ = ["Pane", "Store", "locked", "serve"]
+__all__ = ["Pane", "Store", "serve"]

@@ -11,51 +11,72 @@ from ..calibration.image import CalibratedImage
 from ..image.filters import expand, shrink
 from ..plot import blue_to_red, hue_shares
 
-TILE, KNOT = 256, 16  # pixels along a tile, and between the places at which the WCS is evaluated
-ZERO, STEPS = 8192, 3072  # a pixel of v sigmas is sent as ZERO + STEPS * asinh(v), and a missing one as 0
+TILE = 256  # pixels along a tile
+KNOT_SPACING = 16  # a tile's pixels between the places at which the WCS is evaluated
+
+# A pixel of v sigmas is sent as the 16-bit code ZERO + STEPS * asinh(v), which spans -7 to 6e7 sigmas.
+# A missing one is sent as 0.
+ZERO = 8192
+STEPS = 3072
 
 
 class Pane:
     """One side of the page. A tile of level n has 2 ** n of the image's pixels along each of its own."""
 
     def __init__(self, title: str, calibrated: CalibratedImage, link: Link | None = None) -> None:
-        self._title, self._link = title, link
-        self._scale = 1.0 if link is None else link.scale
+        self._title = title
+        self._link = link
+        self._scale = 1.0 if link is None else link.scale  # this side's pixels along one of the image's
+        self._views = _make_views([band.name or "image" for band in calibrated.usable])
         self._pyramid = [calibrated.cube]
         while max(self._pyramid[-1].shape[1:]) > TILE // 2:
             self._pyramid.append(np.array([_halve(plane) for plane in self._pyramid[-1]]))
-        names, count = [band.name or "image" for band in calibrated.usable], len(calibrated.usable)
-        self._views = [(name, row[None]) for name, row in zip(names, np.eye(count, dtype=np.float32), strict=True)]
-        if count > 1:
-            hues = np.empty((3, count), np.float32)
-            hues[:, blue_to_red(names)] = hue_shares(count)
-            total = np.full((1, count), count**-0.5, np.float32)
-            self._views[:0] = ("colour", hues / np.linalg.norm(hues, axis=1, keepdims=True)), ("all bands", total)
 
     def describe(self) -> dict[str, Any]:
-        finest = 0 if self._link is None else min(math.floor(0.01 - math.log2(self._scale)), 0)
+        """Return the title, the views' names, and the finest level that shows more than the one above it."""
+        finest = min(math.floor(0.01 - math.log2(self._scale)), 0)  # a scale of nearly 1 needs no further level
         return {"title": self._title, "views": [name for name, _ in self._views], "finest": finest}
 
     def tile(self, view: int, level: int, column: int, row: int) -> bytes:
         """Return the one or three planes of a view, as 16-bit codes."""
-        size = 2.0**level
-        knots = (np.arange(TILE // KNOT) + 0.5) * KNOT
-        x, y = np.meshgrid((column * TILE + knots) * size - 0.5, (row * TILE + knots) * size - 0.5)
-        places = np.column_stack([x.ravel(), y.ravel()])
-        places = places if self._link is None else self._link.to_reference(places)
-        depth = min(max(round(math.log2(size * self._scale)), 0), len(self._pyramid) - 1)
-        cube, weights = self._pyramid[depth], self._views[view][1]
-        x, y = (
-            expand(np.ascontiguousarray(part.reshape(x.shape), np.float32), KNOT, (TILE, TILE), extrapolate=True)
-            for part in (places.T + 0.5) / 2**depth
-        )
+        pixel_size = 2.0**level
+        depth = min(max(round(math.log2(pixel_size * self._scale)), 0), len(self._pyramid) - 1)
+        cube = self._pyramid[depth]
+        x, y = self._positions(pixel_size, column, row, depth)
         inside = (x >= 0) & (y >= 0) & (x < cube.shape[2]) & (y < cube.shape[1])
-        used = np.flatnonzero(weights.any(0))
-        values = cube[used[:, None], y[inside].astype(int), x[inside].astype(int)]
+
+        weights = self._views[view][1]
+        bands = np.flatnonzero(weights.any(0))
+        values = cube[bands[:, None], y[inside].astype(int), x[inside].astype(int)]
+        stretched = np.arcsinh(weights[:, bands] @ np.nan_to_num(values))
+        has_data = np.isfinite(values).any(0)
         codes = np.zeros((len(weights), TILE, TILE), "<u2")
-        light = np.arcsinh(weights[:, used] @ np.nan_to_num(values))
-        codes[:, inside] = (ZERO + STEPS * light).clip(1, 65535) * np.isfinite(values).any(0)
+        codes[:, inside] = (ZERO + STEPS * stretched).clip(1, 2**16 - 1) * has_data
         return codes.tobytes()
+
+    def _positions(self, pixel_size: float, column: int, row: int, depth: int) -> tuple[NDArray, NDArray]:
+        """Return the x and y of a tile's pixels in a layer of the pyramid, measured from that layer's corner."""
+        knots = (np.arange(TILE // KNOT_SPACING) + 0.5) * KNOT_SPACING
+        x, y = np.meshgrid((column * TILE + knots) * pixel_size - 0.5, (row * TILE + knots) * pixel_size - 0.5)
+        places = np.column_stack([x.ravel(), y.ravel()])
+        if self._link is not None:
+            places = self._link.to_reference(places)
+        at_knots = ((places.T + 0.5) / 2**depth).reshape(2, *x.shape).astype(np.float32, order="C")
+        x, y = (expand(plane, KNOT_SPACING, (TILE, TILE), extrapolate=True) for plane in at_knots)
+        return x, y
+
+
+def _make_views(names: list[str]) -> list[tuple[str, NDArray]]:
+    """Return each view's name, and the weights of the bands in its one or three planes, which keep a noise of 1."""
+    count = len(names)
+    single_bands = [(name, row[None]) for name, row in zip(names, np.eye(count, dtype=np.float32), strict=True)]
+    if count == 1:
+        return single_bands
+    hues = np.empty((3, count), np.float32)
+    hues[:, blue_to_red(names)] = hue_shares(count)
+    colour = hues / np.linalg.norm(hues, axis=1, keepdims=True)
+    total = np.full((1, count), count**-0.5, np.float32)
+    return [("colour", colour), ("all bands", total), *single_bands]
 
 
 def _halve(plane: NDArray) -> NDArray:

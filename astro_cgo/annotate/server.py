@@ -22,8 +22,9 @@ from .panes import STEPS, TILE, ZERO, Pane
 from .store import Change, Conflict, Store
 
 HOST = "127.0.0.1"
-PORTS = range(20000, 32000)
-LARGEST_REQUEST = 1 << 25  # bytes
+PORTS = range(20000, 32000)  # below those that systems hand to outgoing connections
+MAX_REQUEST_BYTES = 2**25
+MAX_LEVEL = 24  # of a tile, either way: past any zoom that the page offers
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 
 
@@ -31,29 +32,33 @@ class Site:
     """What the server answers. Its handlers run one at a time, so changes never interleave."""
 
     def __init__(self, store: Store, panes: list[Pane], fwhm: float) -> None:
-        self.store, self.panes, self.fwhm = store, panes, fwhm
-        self.token, self._nonce = secrets.token_urlsafe(24), secrets.token_urlsafe(16)
+        self.store = store
+        self.panes = panes
+        self.fwhm = fwhm
+        self.token = secrets.token_urlsafe(24)
+        self._nonce = secrets.token_urlsafe(16)  # by which the content security policy knows the page's own script
         self.identity = hashlib.sha256(os.fsencode(store.path.resolve())).hexdigest()[:16]
         self.launcher: Path | None = None
         folder = resources.files(__package__) / "static"
         self._files = {file.name: file.read_text("utf-8") for file in folder.iterdir() if file.name.endswith((*TYPES,))}
 
     def application(self) -> web.Application:
-        app = web.Application(middlewares=[self._guard], client_max_size=LARGEST_REQUEST)
+        app = web.Application(middlewares=[self._guard], client_max_size=MAX_REQUEST_BYTES)
         app.on_response_prepare.append(self._add_headers)
-        number = r"{%s:-?\d{1,7}}"
+        tile_numbers = (rf"{{{name}:-?\d{{1,7}}}}" for name in ("pane", "view", "level", "x", "y"))
         app.router.add_get("/", self._page)
         app.router.add_get("/static/{name}", self._file)
         app.router.add_get("/setup", self._setup)
-        app.router.add_get("/items", self._news)
+        app.router.add_get("/items", self._items)
         app.router.add_post("/items", self._change)
-        app.router.add_get("/tile/" + "/".join(number % n for n in ("pane", "view", "level", "x", "y")), self._tile)
+        app.router.add_get("/tile/" + "/".join(tile_numbers), self._tile)
         app.router.add_get("/export/{suffix:json|reg|fits}", self._export)
         return app
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Callable[[web.Request], Any]) -> web.StreamResponse:
-        if not secrets.compare_digest(request.query.get("token", "").encode(errors="replace"), self.token.encode()):
+        offered = request.query.get("token", "").encode(errors="replace")
+        if not secrets.compare_digest(offered, self.token.encode()):
             raise web.HTTPForbidden(text="Open the address that astro-cgo annotate printed, with its token.")
         try:
             return await handler(request)
@@ -79,30 +84,41 @@ class Site:
         return web.Response(text=self._files[name], content_type=TYPES[Path(name).suffix])
 
     async def _setup(self, _: web.Request) -> web.Response:
-        (height, width), panes = self.store.labels.shape, [pane.describe() for pane in self.panes]
-        setup = {"name": self.store.path.name, "identity": self.identity, "width": width, "height": height}
-        return web.json_response(setup | {"panes": panes, "fwhm": self.fwhm, "tile": TILE, "code": (ZERO, STEPS)})
+        height, width = self.store.labels.shape
+        setup = {
+            "name": self.store.path.name,
+            "identity": self.identity,
+            "width": width,
+            "height": height,
+            "panes": [pane.describe() for pane in self.panes],
+            "fwhm": self.fwhm,
+            "tile": TILE,
+            "code": (ZERO, STEPS),
+        }
+        return web.json_response(setup)
 
-    async def _news(self, request: web.Request) -> web.Response:
-        return web.json_response(self.store.news(int(request.query.get("since", 0))))
+    async def _items(self, request: web.Request) -> web.Response:
+        return web.json_response(self.store.changes_since(int(request.query.get("since", 0))))
 
     async def _change(self, request: web.Request) -> web.Response:
-        since, changes = int(request.query.get("since", 0)), [Change.from_json(one) for one in await request.json()]
+        since = int(request.query.get("since", 0))
+        changes = [Change.from_json(one) for one in await request.json()]
         try:
             self.store.apply(changes)
         except Conflict:
-            return web.json_response(self.store.news(since, tuple(change.key for change in changes)), status=409)
-        return web.json_response(self.store.news(since))
+            refused = tuple(change.key for change in changes)
+            return web.json_response(self.store.changes_since(since, refused), status=web.HTTPConflict.status_code)
+        return web.json_response(self.store.changes_since(since))
 
     async def _tile(self, request: web.Request) -> web.Response:
         pane, view, level, column, row = map(int, request.match_info.values())
-        if abs(level) > 24:
+        if abs(level) > MAX_LEVEL:
             raise web.HTTPNotFound
         return web.Response(body=self.panes[pane].tile(view, level, column, row))
 
     async def _export(self, request: web.Request) -> web.Response:
-        form = FORMATS[f".{request.match_info['suffix']}"]
-        return web.Response(body=serialise(self.store.labels, form, self.store.path.resolve().parent))
+        file_format = FORMATS[f".{request.match_info['suffix']}"]
+        return web.Response(body=serialise(self.store.labels, file_format, self.store.path.resolve().parent))
 
     def launch(self, url: str) -> None:
         """Open the page through a private file, since other users can read a browser's command line.
@@ -122,8 +138,9 @@ class Site:
 
 def _listen(port: int | None, identity: str) -> socket.socket:
     """Take the same port for the same file if it is free, as the browser keeps unsent changes by port."""
+    usual_port = PORTS[int(identity, 16) % len(PORTS)]
     try:
-        return socket.create_server((HOST, PORTS[int(identity, 16) % len(PORTS)] if port is None else port))
+        return socket.create_server((HOST, usual_port if port is None else port))
     except (OSError, OverflowError) as error:
         if port is not None:
             raise InputError(f"cannot listen on port {port}: {getattr(error, 'strerror', None) or error}") from error

@@ -6,13 +6,15 @@ from typing import Any
 
 from .. import training
 from ..errors import InputError
-from ..io.reader import read, read_request
+from ..io.reader import read_one
+from ..io.request import Request
 from ..labels.coco import read_coco
 from ..labels.files import format_of
 from ..labels.matching import check_image
+from ..training.datasets import Dataset
 from .options import check_outputs, given, make_request, read_psf, say
 
-TREE_SHARES = {"rcnn": 0.0, "hybrid": 1.0}
+TREE_SHARES = {"rcnn": 0.0, "hybrid": 1.0}  # the recipe's tree_share, for a model that serves one detector
 
 
 def train(options: Namespace) -> None:
@@ -20,24 +22,27 @@ def train(options: Namespace) -> None:
     check_outputs(options, output.parent, [output.name], options.overwrite)
     recipe = given(**{name: getattr(options, name) for name in ("steps", "batch", "rate", "seed", "bfloat16")})
     recipe |= given(tree_share=TREE_SHARES.get(options.detector))
-    settings = given(start=options.start, device=options.device, n_threads=options.threads)
+    settings: dict[str, Any] = given(start=options.start, device=options.device, n_threads=options.threads)
     settings |= {"overwrite": options.overwrite, "progress": not options.quiet}
-    if lessons := _lessons(options):
-        if options.minutes is not None or options.steps is not None:
+
+    if datasets := _datasets(options):
+        if options.minutes is not None or options.steps is not None:  # --steps alone lifts the limit of time
             settings["minutes"] = options.minutes
-        training.fine_tune(output, lessons, **given(held_out=options.held_out), **settings, **recipe)
-    elif options.inject is not None or given(a=options.minutes, b=options.held_out):
+        training.fine_tune(output, datasets, **given(held_out=options.held_out), **settings, **recipe)
+    elif any(value is not None for value in (options.inject, options.minutes, options.held_out)):
         raise InputError("--inject, --minutes and --held-out need images or labels: name them with --data")
     else:
         training.train(output, training.Recipe(**recipe), **settings)
     say(options, [f"wrote {output}"])
 
 
-def _lessons(options: Namespace) -> list[Any]:
-    """Each label file is a field, and so are the images that follow one --data."""
-    groups, inject = [*(options.data or []), options.inject or []], options.inject is not None
+def _datasets(options: Namespace) -> list[Dataset]:
+    """Read what the options give to train on. Each label file is a field, and so are the images after one --data."""
+    groups = [*(options.data or []), options.inject or []]
+    label_files = [Path(spec) for group in groups for spec in group if format_of(spec) == "coco"]
     fields = [images for group in groups if (images := [spec for spec in group if format_of(spec) != "coco"])]
     references = options.reference or []
+    inject = options.inject is not None
     if references and len(references) != len(fields):
         raise InputError(
             f"give --reference once for each --data of images: there are {len(references)} for {len(fields)}"
@@ -49,19 +54,28 @@ def _lessons(options: Namespace) -> list[Any]:
     if options.psf and not inject:
         raise InputError("--psf needs --inject")
 
-    lessons: list[Any] = []
-    for path in (Path(spec) for group in groups for spec in group if format_of(spec) == "coco"):
-        for labels in read_coco(path)[0]:
-            if labels.request is None:
-                raise InputError(f"{path} does not name its image: use astro-cgo convert with --image")
-            try:
-                image = read_request(labels.request, options.threads)
-            except InputError as error:
-                raise InputError(f"the image of {path}: {error}; if it has moved, annotate it there once") from error
-            check_image(labels, image, str(path))
-            lessons.append(training.Labelled(image, labels))
-    images = [read_request(make_request(options, files=files), options.threads) for files in fields]
+    labelled = [dataset for path in label_files for dataset in _read_labelled(path, options.threads)]
+    images = [read_one(make_request(options, files=files), options.threads) for files in fields]
+    datasets: list[Dataset] = [*labelled]
     if inject:
         psf = read_psf(options.psf)
-        lessons += [training.Injected(image, psf) for image in [*(lesson.image for lesson in lessons), *images]]
-    return lessons + [training.Referenced(image, read(files)) for image, files in zip(images, references, strict=False)]
+        datasets += [training.Injected(dataset.image, psf) for dataset in labelled]
+        datasets += [training.Injected(image, psf) for image in images]
+    for image, files in zip(images, references, strict=False):
+        datasets.append(training.Referenced(image, read_one(Request(files), options.threads)))
+    return datasets
+
+
+def _read_labelled(path: Path, n_threads: int | None) -> list[training.Labelled]:
+    """Return each image that a COCO file names, with its labels."""
+    datasets = []
+    for labels in read_coco(path).images:
+        if labels.request is None:
+            raise InputError(f"{path} does not name its image: use astro-cgo convert with --image")
+        try:
+            image = read_one(labels.request, n_threads)
+        except InputError as error:
+            raise InputError(f"the image of {path}: {error}; if it has moved, annotate it there once") from error
+        check_image(labels, image, str(path))
+        datasets.append(training.Labelled(image, labels))
+    return datasets

@@ -2,57 +2,78 @@
 
 import json
 import os
-import warnings
+import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from astropy.io import fits
 
 from ..errors import AstroCGOError, InputError, needing
 from ..image.limits import check_size
+from ..io.files import without_warnings
 from ..io.headers import read_wcs
 from ..io.output_headers import wcs_hdus
 from ..io.request import Request
 from ..tables.reader import read_text
-from .model import CHECKED, KINDS, UNCLASSIFIED, Item, Labels
-from .shapes import Ellipse, Polygon, Shape
+from .model import CHECKED, FORMAT, KINDS, UNCLASSIFIED, Item, Labels, is_key, numbered
+from .shapes import DECIMALS, Ellipse, Polygon, Shape
 
-FORMAT = 1
-OURS = "astro_cgo"  # the key of what COCO has no place for
+OUR_KEY = "astro_cgo"  # under which goes what COCO has no place for
+CORNER_OFFSET = 0.5  # COCO's coordinates less ours
 SPELLINGS = {"stars": "star", "galaxies": "galaxy", "artifact": "artefact"}
+LOOKUP_TABLE_CARDS = ("CPDIS", "D2IM", "DP")  # they refer to distortion tables, which JSON does not hold
+
+# Compressed runs are characters from "0" to "o". Those from "P" on say that the number goes on in the next.
+COMPRESSED_RUNS = re.compile(r"[0-o]*[0-O]")
+
+
+class CocoFile(NamedTuple):
+    """The labels of each image in a file, and whether writing them again would keep all that it holds."""
+
+    images: list[Labels]
+    rewritable: bool
 
 
 def to_coco(labels: Labels, folder: Path) -> str:
     """Return the text of a file in ``folder``, to which the image's paths are made relative."""
-    ours: dict[str, Any] = {"checked": {key: item.as_json() for key, item in labels.areas.items()}}
-    name = ""
-    if labels.request is not None:
-        request = labels.request.absolute().with_paths(lambda spec: _relative(spec, folder))
-        ours |= {"read": {key: value for key, value in vars(request).items() if value is not None}}
-        ours["digests"], name = labels.digests, request.files[0]
-    if labels.wcs is not None:
-        header = wcs_hdus(labels.wcs, labels.shape)[0].header
-        ours["wcs"] = [card.image for card in header.cards if not card.keyword.startswith(("CPDIS", "D2IM", "DP"))]
     head = {
-        "info": {"description": "Labels of astro_cgo", OURS: {"format": FORMAT}},
+        "info": {"description": "Labels of astro_cgo", OUR_KEY: {"format": FORMAT}},
         "licenses": [],
         "categories": [{"id": i, "name": kind, "supercategory": "source"} for i, kind in enumerate(KINDS, 1)],
-        "images": [{"id": 1, "file_name": name, "height": labels.shape[0], "width": labels.shape[1], OURS: ours}],
+        "images": [_image_entry(labels, folder)],
     }
-    lines = ",\n".join(_annotation(key, item) for key, item in labels.sources.items())
-    return f'{json.dumps(head)[:-1]}, "annotations": [\n{lines}\n]}}\n'
+    # The annotations are cached as text, so they are spliced in before the closing brace, one a line.
+    annotations = ",\n".join(_annotation(key, item) for key, item in labels.sources.items())
+    return f'{json.dumps(head).removesuffix("}")}, "annotations": [\n{annotations}\n]}}\n'
+
+
+def _image_entry(labels: Labels, folder: Path) -> dict[str, Any]:
+    ours: dict[str, Any] = {"checked": {key: item.as_json() for key, item in labels.areas.items()}}
+    file_name = ""
+    if labels.request is not None:
+        request = labels.request.absolute().with_paths(lambda spec: _relative(spec, folder))
+        file_name = request.files[0]
+        ours["read"] = {name: value for name, value in vars(request).items() if value is not None}
+        ours["digests"] = labels.digests
+    if labels.wcs is not None:
+        header = wcs_hdus(labels.wcs, labels.shape)[0].header
+        ours["wcs"] = [card.image for card in header.cards if not card.keyword.startswith(LOOKUP_TABLE_CARDS)]
+    height, width = labels.shape
+    return {"id": 1, "file_name": file_name, "height": height, "width": width, OUR_KEY: ours}
 
 
 def _relative(spec: str, folder: Path) -> str:
-    place = Path(spec).parent.resolve() / Path(spec).name
-    return (Path(os.path.relpath(place, folder)) if place.drive == folder.drive else place).as_posix()
+    path = Path(spec).parent.resolve() / Path(spec).name
+    if path.drive != folder.drive:  # Windows has no path from one drive to another
+        return path.as_posix()
+    return Path(os.path.relpath(path, folder)).as_posix()
 
 
-@lru_cache(maxsize=1 << 17)  # the annotator writes the file anew at each change
+@lru_cache(maxsize=2**17)  # the annotator writes the file anew at each change
 def _annotation(key: int, item: Item) -> str:
     left, bottom, right, top = item.shape.bounds
+    bbox = (left + CORNER_OFFSET, bottom + CORNER_OFFSET, right - left, top - bottom)
     annotation = {
         "id": key,
         "image_id": 1,
@@ -60,27 +81,19 @@ def _annotation(key: int, item: Item) -> str:
         "origin": item.origin,
         "note": item.note,
         "iscrowd": 0,
-        "area": round(item.shape.area, 2),
-        "bbox": [round(value, 2) for value in (left + 0.5, bottom + 0.5, right - left, top - bottom)],
-        "segmentation": [(corners + 0.5).round(2).ravel().tolist() for corners in item.shape.corners],
+        "area": round(item.shape.area, DECIMALS),
+        "bbox": [round(value, DECIMALS) for value in bbox],
+        "segmentation": [(corners + CORNER_OFFSET).round(DECIMALS).ravel().tolist() for corners in item.shape.corners],
     }
-    return json.dumps(
-        annotation | (item.shape.as_json() if isinstance(item.shape, Ellipse) else {}), separators=(",", ":")
-    )
+    if isinstance(item.shape, Ellipse):
+        annotation |= item.shape.as_json()
+    return json.dumps(annotation, separators=(",", ":"))
 
 
-def read_coco(path: Path) -> tuple[list[Labels], bool]:
-    """Return the labels of each image in a file, and whether it holds nothing that writing them again would drop."""
+def read_coco(path: Path) -> CocoFile:
+    """Read a COCO file, of ours or of another program."""
     try:
-        content = json.loads(read_text(path))
-        version = (content.get("info") or {}).get(OURS, {}).get("format", 0)
-        if version > FORMAT:
-            raise InputError(f"it is in label format {version}, from a newer astro_cgo: upgrade")
-        names = {category["id"]: str(category["name"]) for category in content.get("categories", [])}
-        annotations: dict[Any, list[dict]] = {image["id"]: [] for image in content["images"]}
-        for annotation in content["annotations"]:
-            annotations[annotation["image_id"]].append(annotation)
-        images = [_read_image(one, annotations[one["id"]], names, path.resolve().parent) for one in content["images"]]
+        return _parse(json.loads(read_text(path)), path.resolve().parent)
     except AstroCGOError as error:
         raise type(error)(f"cannot read {path}: {error}") from error
     except OSError as error:
@@ -88,53 +101,110 @@ def read_coco(path: Path) -> tuple[list[Labels], bool]:
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InputError(f"cannot read {path}: it is not COCO JSON, or it is damaged ({reason})") from error
-    return images, version > 0 and len(images) == 1
 
 
-def _read_image(image: dict[str, Any], annotations: list[dict], names: dict[Any, str], folder: Path) -> Labels:
-    shape, ours = (int(image["height"]), int(image["width"])), image.get(OURS, {})
+def _parse(content: dict[str, Any], folder: Path) -> CocoFile:
+    info = content.get("info") or {}
+    version = int(info.get(OUR_KEY, {}).get("format", 0))
+    if version > FORMAT:
+        raise InputError(f"it is in label format {version}, from a newer astro_cgo: upgrade")
+
+    # Some programs write an id as a number in one place and as text in another.
+    class_names = {str(category["id"]): str(category["name"]).strip() for category in content.get("categories", [])}
+    annotations: dict[str, list[dict]] = {str(image["id"]): [] for image in content["images"]}
+    for annotation in content["annotations"]:
+        annotations[str(annotation["image_id"])].append(annotation)
+    images = [_read_image(image, annotations[str(image["id"])], class_names, folder) for image in content["images"]]
+    return CocoFile(images, rewritable=version > 0 and len(images) == 1)
+
+
+def _read_image(image: dict[str, Any], annotations: list[dict], class_names: dict[str, str], folder: Path) -> Labels:
+    shape = int(image["height"]), int(image["width"])
+    if min(shape) < 1:
+        raise InputError(f"its image has {shape[1]} x {shape[0]} pixels")
     check_size("its image", 1, shape[0] * shape[1])
-    pairs: list[tuple[Any, Item]] = [(one.get("id"), _read_item(one, names, shape)) for one in annotations]
-    pairs += [(int(key), Item.from_json(item | {"kind": CHECKED})) for key, item in ours.get("checked", {}).items()]
-    if len({key for key, _ in pairs if type(key) is int and 0 < key < 2**53}) < len(pairs):
-        pairs = [(key, item) for key, (_, item) in enumerate(pairs, 1)]
+    ours = image.get(OUR_KEY, {})
+
+    keys: list[Any] = [annotation.get("id") for annotation in annotations]
+    items = [_read_item(annotation, class_names, shape) for annotation in annotations]
+    for key, area in ours.get("checked", {}).items():
+        keys.append(int(key))
+        items.append(Item.from_json(area | {"kind": CHECKED}))
+    keys_are_usable = all(map(is_key, keys)) and len(set(keys)) == len(keys)
+
     wcs = None
     if "wcs" in ours:
-        wcs = read_wcs(fits.Header.fromstring("\n".join(ours["wcs"]), "\n"), fits.HDUList(), "its image")
-    given = ours.get("read") or ({"files": image["file_name"]} if image.get("file_name") else None)
-    request = given and Request(**given).with_paths(lambda spec: os.path.normpath(folder / spec))
-    return Labels(shape, dict(pairs), wcs, request or None, tuple(ours.get("digests", ())))
+        header = fits.Header.fromstring("\n".join(ours["wcs"]), "\n")
+        wcs = read_wcs(header, fits.HDUList(), "its image")
+    return Labels(
+        shape,
+        dict(zip(keys, items, strict=True)) if keys_are_usable else numbered(items),
+        wcs,
+        _read_request(ours.get("read") or {"files": image.get("file_name")}, folder),
+        tuple(map(str, ours.get("digests", ()))),
+    )
 
 
-def _read_item(annotation: dict[str, Any], names: dict[Any, str], shape: tuple[int, int]) -> Item:
-    name = names.get(annotation.get("category_id"), UNCLASSIFIED)
-    kind, note = SPELLINGS.get(name.lower(), name.lower()), annotation.get("note", "")
-    if kind not in KINDS:
-        kind, note = UNCLASSIFIED, note or name
+def _read_request(fields: dict[str, Any], folder: Path) -> Request | None:
+    """Return how to read the image, with its paths taken from the file's folder, or None if it is not named."""
+    if not fields.get("files"):
+        return None
+    request = Request(**fields).with_paths(lambda spec: os.path.normpath(folder / spec))
+    if not request.files:
+        return None
+    for name, value in fields.items():
+        if name in request.specs or value is None:
+            continue
+        expected: Any = {"bands": str, "bad_bits": int}.get(name, int | float)
+        values = value if isinstance(value, list) and name != "bad_bits" else [value]
+        if not all(isinstance(one, expected) for one in values):
+            raise InputError(f"its image cannot be read with {name}={value!r}")
+    return request
+
+
+def _read_item(annotation: dict[str, Any], class_names: dict[str, str], shape: tuple[int, int]) -> Item:
+    name = class_names.get(str(annotation.get("category_id")), UNCLASSIFIED)
+    kind = SPELLINGS.get(name.lower(), name.lower())
+    note = annotation.get("note", "")
+    if kind not in KINDS:  # another program's class survives as the note
+        kind = UNCLASSIFIED
+        note = note or name
     return Item(_read_shape(annotation, shape), kind, annotation.get("origin", "imported"), note)
 
 
 def _read_shape(annotation: dict[str, Any], shape: tuple[int, int]) -> Shape:
+    """Return the best outline that an annotation has: our ellipse, a mask, polygons, or else the ellipse in its box."""
     if "ellipse" in annotation:
         return Ellipse(*annotation["ellipse"])
-    outline = annotation.get("segmentation") or []
-    if isinstance(outline, dict):
-        return _read_runs(outline, shape)
-    if rings := [tuple(np.subtract(ring, 0.5)) for ring in outline if len(ring) >= 6]:
+    segmentation = annotation.get("segmentation") or []
+    if isinstance(segmentation, dict):
+        return _read_runs(segmentation, shape)
+    rings = [tuple(float(value) - CORNER_OFFSET for value in ring) for ring in segmentation if len(ring) >= 6]
+    if rings:
         return Polygon(tuple(rings))
-    x, y, width, height = annotation["bbox"]
-    return Ellipse(x + width / 2 - 0.5, y + height / 2 - 0.5, width / 2, height / 2)
+    left, bottom, width, height = map(float, annotation["bbox"])
+    return Ellipse(left + width / 2 - CORNER_OFFSET, bottom + height / 2 - CORNER_OFFSET, width / 2, height / 2)
 
 
-def _read_runs(runs: dict[str, Any], shape: tuple[int, int]) -> Polygon:
+def _read_runs(mask: dict[str, Any], shape: tuple[int, int]) -> Polygon:
+    """Outline a run-length mask. The C code of pycocotools trusts the runs, so they are checked here."""
     with needing("annotate", "a run-length mask"):
-        from pycocotools import mask
-    if tuple(runs["size"]) != shape:
-        raise ValueError(f"a mask has the size {runs['size']}, and its image {list(shape)}")
-    if isinstance(runs["counts"], list):
-        runs = mask.frPyObjects(runs, *shape)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # about its use of NumPy
-        pixels = mask.decode(runs)
-    x, y, width, height = mask.toBbox(runs).astype(int)
-    return Polygon.trace(pixels[y : y + height, x : x + width] > 0, x, y)
+        from pycocotools import mask as run_lengths
+    if tuple(mask["size"]) != shape:
+        raise InputError(f"a mask has the size {mask['size']}, and its image {list(shape)}")
+
+    counts = mask["counts"]
+    damaged = InputError("the runs of a mask do not cover its image exactly")
+    if isinstance(counts, list):
+        if not all(type(count) is int and count >= 0 for count in counts) or sum(counts) != shape[0] * shape[1]:
+            raise damaged
+        mask = run_lengths.frPyObjects(mask, *shape)
+    elif not COMPRESSED_RUNS.fullmatch(counts):
+        raise damaged
+
+    with without_warnings(DeprecationWarning):  # about its use of NumPy
+        pixels = run_lengths.decode(mask)  # which refuses runs that are too long
+        if isinstance(counts, str) and run_lengths.encode(pixels)["counts"] != counts.encode():
+            raise damaged
+    left, bottom, width, height = run_lengths.toBbox(mask).astype(int)
+    return Polygon.trace(pixels[bottom : bottom + height, left : left + width] > 0, left, bottom)

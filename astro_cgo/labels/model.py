@@ -16,24 +16,42 @@ from ..io.request import Request
 from ..result import Result
 from .shapes import Ellipse, Polygon, Shape, shape_from_json
 
-UNCLASSIFIED, CHECKED = "unclassified", "checked"
+FORMAT = 1  # of label files
+UNCLASSIFIED = "unclassified"
+CHECKED = "checked"
 KINDS = (*CLASSES, UNCLASSIFIED)
 ORIGINS = ("detector", "imported", "edited", "added")
-LONGEST_NOTE = 10_000
-MOST_ELONGATED = 8.0  # of an ellipse that is fitted to a source
+MAX_NOTE_LENGTH = 10_000  # characters
+MAX_KEY = 2**53  # of an item: the annotator's JavaScript holds no greater whole number exactly
+MAX_AXIS_RATIO = 8.0  # of an ellipse that is fitted to a source: a segment one pixel wide has no minor axis
 
 
 @dataclass(frozen=True)
 class Item:
-    """A source, or a checked area.
+    """A labelled source, or a checked area.
 
-    Attributes
+    Parameters
     ----------
-    shape : `Ellipse` or `Polygon`
-    kind : {'star', 'galaxy', 'artefact', 'unclassified', 'checked'}
-    origin : {'detector', 'imported', 'edited', 'added'}
+    shape : Ellipse or Polygon
+        Its outline.
+    kind : {'star', 'galaxy', 'artefact', 'unclassified', 'checked'}, optional
+        A source's class, or ``checked`` for an area in which every source has a label.
+    origin : {'detector', 'imported', 'edited', 'added'}, optional
         Whether it is as a detector or another file gave it, was changed since, or was drawn anew.
-    note : str
+    note : str, optional
+        Any text of up to 10,000 characters.
+
+    Raises
+    ------
+    ~astro_cgo.errors.InputError
+        If the class or the origin is unknown, or the note is too long.
+
+    Examples
+    --------
+    >>> from astro_cgo.labels import Ellipse, Item
+    >>> item = Item(Ellipse(20, 10, 4, 2), "galaxy", note="edge-on")
+    >>> Item.from_json(item.as_json()) == item
+    True
     """
 
     shape: Shape
@@ -44,35 +62,82 @@ class Item:
     def __post_init__(self) -> None:
         if self.kind not in (*KINDS, CHECKED) or self.origin not in ORIGINS:
             raise InputError(f"the class {self.kind!r} or the origin {self.origin!r} is unknown")
-        if not isinstance(self.note, str) or len(self.note) > LONGEST_NOTE:
-            raise InputError(f"a note must be text of at most {LONGEST_NOTE:,} characters")
+        if not isinstance(self.note, str) or len(self.note) > MAX_NOTE_LENGTH:
+            raise InputError(f"a note must be text of at most {MAX_NOTE_LENGTH:,} characters")
 
     def as_json(self) -> dict[str, Any]:
+        """Describe the item in types that JSON holds.
+
+        Returns
+        -------
+        dict
+            Its ``shape``, ``kind``, ``origin`` and ``note``.
+        """
         return {"shape": self.shape.as_json(), "kind": self.kind, "origin": self.origin, "note": self.note}
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "Item":
+        """Make an item from its description.
+
+        Parameters
+        ----------
+        value : dict
+            What `as_json` returned.
+
+        Returns
+        -------
+        Item
+            Equal to the one that was described.
+        """
         return cls(shape_from_json(value["shape"]), value["kind"], value["origin"], value["note"])
 
 
 def numbered(items: Iterable[Item]) -> dict[int, Item]:
+    """Return some items under the keys 1, 2 and so on."""
     return dict(enumerate(items, 1))
+
+
+def is_key(value: Any) -> bool:
+    """Return whether a value from a file or from the annotator's page can be an item's key."""
+    return type(value) is int and 0 < value < MAX_KEY
 
 
 @dataclass(frozen=True)
 class Labels:
     """The labels of one image.
 
-    Attributes
+    Parameters
     ----------
     shape : (int, int)
         The image's height and width.
-    items : dict of int to `Item`
-    wcs : WCS or None
-    request
-        How to read the image, if that is known.
-    digests : tuple of str
-        By which its bands are recognised.
+    items : dict of int to Item, optional
+        The sources and the checked areas, under positive keys.
+    wcs : WCS, optional
+        The image's.
+    request : object, optional
+        The files and options by which the image is read. `read_labels` takes it from a COCO file.
+    digests : tuple of str, optional
+        Short hashes by which the image's bands are recognised. They too come from a COCO file.
+
+    Raises
+    ------
+    ~astro_cgo.errors.InputError
+        If the shape is not that of an image.
+
+    References
+    ----------
+    Nguyen, T. X. (2021). *Object Detection using Component-Graphs and ConvNets with Application to
+    Astronomical Images*, section 5.2.2. PhD thesis, Université Gustave Eiffel.
+    https://theses.hal.science/tel-03622555v1
+
+    Examples
+    --------
+    >>> from astro_cgo.labels import Ellipse, Item, Labels
+    >>> labels = Labels((3, 7), {1: Item(Ellipse(3, 1, 2, 1), "galaxy")})
+    >>> print(labels.segmentation())
+    [[0 0 0 1 0 0 0]
+     [0 1 1 1 1 1 0]
+     [0 0 0 1 0 0 0]]
     """
 
     shape: tuple[int, ...]
@@ -81,29 +146,70 @@ class Labels:
     request: Request | None = field(default=None, repr=False)
     digests: tuple[str, ...] = field(default=(), repr=False)
 
+    def __post_init__(self) -> None:
+        if len(self.shape) != 2 or min(self.shape) < 1:
+            raise InputError(f"the labelled image must have a positive height and width, not the shape {self.shape}")
+
     @classmethod
     def from_result(cls, result: Result) -> "Labels":
-        """Fit each source with an ellipse: of its light's centre and shape, and its segment's area."""
+        """Fit each source of a result with an ellipse.
+
+        The ellipse has the centre, axis ratio and angle of the source's light, and its segment's area.
+
+        Parameters
+        ----------
+        result : `~astro_cgo.Result`
+            What any detector found.
+
+        Returns
+        -------
+        Labels
+            An item for each row of the result's table, with a network's class if there is one.
+        """
         table = result.to_table()
-        x, y, major, minor, angle, area = (
-            np.asarray(table[name], float)
-            for name in ("x_centroid", "y_centroid", "semimajor_axis", "semiminor_axis", "orientation", "area")
-        )
-        stretch, radius = np.sqrt(np.nan_to_num(major / minor, nan=1).clip(1, MOST_ELONGATED)), np.sqrt(area / np.pi)
+
+        def column(name: str) -> NDArray:
+            return np.asarray(table[name], float)
+
+        axis_ratio = np.nan_to_num(column("semimajor_axis") / column("semiminor_axis"), nan=1)
+        stretch = np.sqrt(axis_ratio.clip(1, MAX_AXIS_RATIO))
+        radius = np.sqrt(column("area") / np.pi)
+        angle = np.nan_to_num(column("orientation"))
+        ellipses = map(Ellipse, column("x_centroid"), column("y_centroid"), radius * stretch, radius / stretch, angle)
+
         kinds = table["class"] if "class" in table.colnames else [""] * len(table)
-        rows = zip(x, y, radius * stretch, radius / stretch, np.nan_to_num(angle), kinds, strict=True)
-        items = numbered(Item(Ellipse(*row[:5]), str(row[5]) or UNCLASSIFIED, "detector") for row in rows)
+        items = numbered(
+            Item(ellipse, str(kind) or UNCLASSIFIED, "detector") for ellipse, kind in zip(ellipses, kinds, strict=True)
+        )
         return cls(result.detection_image.shape, items, result.wcs)
 
     @classmethod
     def from_segmentation(cls, segmentation: Any, wcs: Any = None) -> "Labels":
-        """Outline each segment with a polygon, which keeps its label."""
-        values, labels = compact(np.asarray(segmentation))
-        items = {
-            int(values[index]): Item(Polygon.trace(labels[box] == index, box[1].start, box[0].start))
-            for index, box in enumerate(ndimage.find_objects(labels), 1)
-        }
-        return cls(labels.shape, items, wcs)
+        """Outline each segment of an image of labels with a polygon.
+
+        Parameters
+        ----------
+        segmentation : array-like or `~photutils.segmentation.SegmentationImage`
+            Whole numbers. Zero, negative values and NaN are sky.
+        wcs : WCS, optional
+            The image's.
+
+        Returns
+        -------
+        Labels
+            Each item's key is its segment's label.
+
+        Raises
+        ------
+        ~astro_cgo.errors.InputError
+            If it is not an image of whole numbers.
+        """
+        values, ranks = compact(np.asarray(segmentation))
+        items = {}
+        for rank, (rows, columns) in enumerate(ndimage.find_objects(ranks), 1):
+            outline = Polygon.trace(ranks[rows, columns] == rank, columns.start, rows.start)
+            items[int(values[rank])] = Item(outline)
+        return cls(ranks.shape, items, wcs)
 
     @property
     def sources(self) -> dict[int, Item]:
@@ -116,35 +222,61 @@ class Labels:
         return {key: item for key, item in self.items.items() if item.kind == CHECKED}
 
     def segmentation(self) -> NDArray:
-        """Return labels from 1 on, in the order of `sources`. Where shapes overlap, the smaller is on top."""
+        """Draw the sources as an image of labels. Where shapes overlap, the smaller is on top.
+
+        Returns
+        -------
+        ndarray of int32
+            Labels from 1 on, in the order of `sources`, and 0 for sky.
+        """
         return self._paint([item.shape for item in self.sources.values()])
 
     def checked(self) -> NDArray:
-        """Return the pixels in which the labels are complete: all of them, if no area is marked."""
+        """Find the pixels in which every source has a label.
+
+        Returns
+        -------
+        ndarray of bool
+            True in the checked areas, or everywhere if there is none.
+        """
         shapes = [item.shape for item in self.areas.values()]
-        return self._paint(shapes) > 0 if shapes else np.ones(self.shape, bool)
+        return self._paint(shapes) > 0 if shapes else self._blank(bool) == 0
+
+    def _blank(self, dtype: type) -> NDArray:
+        check_size("the labelled image", 1, self.shape[0] * self.shape[1])
+        return np.zeros(self.shape, dtype)
 
     def _paint(self, shapes: list[Shape]) -> NDArray:
-        check_size("the labelled image", 1, self.shape[0] * self.shape[1])
-        labels = np.zeros(self.shape, np.int32)
-        for index in np.argsort([-shape.area for shape in shapes], kind="stable"):
+        labels = self._blank(np.int32)
+        largest_first = np.argsort([-shape.area for shape in shapes], kind="stable")
+        for index in largest_first:
             box, inside = shapes[index].pixels(self.shape)
             labels[box][inside] = index + 1
         return labels
 
     def truth(self) -> tuple[NDArray, Table]:
-        """Return the true segments and sources as `~astro_cgo.evaluate.evaluate` takes them.
+        """Give the labels in the form that `~astro_cgo.evaluate.evaluate` takes.
 
-        A source stands for its own pixel that is nearest its centre, and the larger is the stronger.
-        The targets are those in the checked areas, but for artefacts.
+        Returns
+        -------
+        segments : ndarray of int32
+            As `segmentation` gives them.
+        truth : `~astropy.table.Table`
+            A row for each source that shows there. Its ``px`` and ``py`` are its own pixel that is nearest
+            its centre. Its ``snr`` is its area, so the larger is the stronger. It is a ``target`` if it
+            lies in a checked area, and is no artefact.
         """
-        segments, sources, rows = self.segmentation(), list(self.sources.values()), []
+        segments = self.segmentation()
+        sources = list(self.sources.values())
+        rows = []
         for label, box in enumerate(ndimage.find_objects(segments), 1):
-            if box is not None:
-                item = sources[label - 1]
-                own = np.argwhere(segments[box] == label)[:, ::-1] + (box[1].start, box[0].start)
-                px, py = own[np.hypot(*(own - item.shape.centre).T).argmin()]
-                rows.append((label, px, py, item.shape.area, item.kind))
+            if box is None:  # off the image, or hidden by others
+                continue
+            item = sources[label - 1]
+            own_pixels = np.argwhere(segments[box] == label)[:, ::-1] + (box[1].start, box[0].start)
+            distance = np.hypot(*(own_pixels - item.shape.centre).T)
+            px, py = own_pixels[distance.argmin()]
+            rows.append((label, px, py, item.shape.area, item.kind))
         truth = Table(rows=rows or None, names=("label", "px", "py", "snr", "kind"), dtype=(int, int, int, float, str))
         truth["target"] = self.checked()[truth["py"], truth["px"]] & (truth["kind"] != "artefact")
         return segments, truth
@@ -157,10 +289,10 @@ def compact(labels: NDArray, name: str = "the segmentation") -> tuple[NDArray, N
     """
     if labels.ndim != 2 or labels.dtype.kind not in "biuf":
         raise InputError(f"{name} is not an image of labels: it has the shape {labels.shape}")
-    inside = labels > 0
-    values, ranks = np.unique(labels[inside], return_inverse=True)
-    if labels.dtype.kind == "f" and (np.isinf(values).any() or (values != np.rint(values)).any()):
-        raise InputError(f"{name} is not an image of labels: its values are not whole numbers")
-    result = np.zeros(labels.shape, np.int32)
-    result[inside] = ranks + 1
-    return np.pad(values, (1, 0)).astype(np.int64), result
+    in_sources = labels > 0
+    values, ranks = np.unique(labels[in_sources], return_inverse=True)
+    if labels.dtype.kind == "f" and not ((values == np.rint(values)) & (values.astype(float) < 2.0**63)).all():
+        raise InputError(f"{name} is not an image of labels: its values are not whole numbers that 64 bits hold")
+    ranked = np.zeros(labels.shape, np.int32)
+    ranked[in_sources] = ranks + 1
+    return np.pad(values, (1, 0)).astype(np.int64), ranked

@@ -16,6 +16,7 @@ from .survey import SURVEYS, Survey
 ISOPHOTE = 0.3  # a true segment ends at this many sigmas of the combined bands...
 PEAK_SHARE = 0.25  # ...or at this share of the source's peak, if that is lower
 TARGET_SNR = 5
+TARGET_GAP = 1
 EDGE = 8
 
 

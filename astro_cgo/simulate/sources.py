@@ -11,7 +11,7 @@ from .galaxies import draw_galaxy, offsets
 from .survey import Survey
 
 DROP_OUTS = 0.1  # the share of galaxies with no light in their bluer bands
-LARGEST_STAMP = 400  # half-width in pixels
+MAX_STAMP_REACH = 400  # half-width in pixels
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def render(source: Source, survey: Survey, angle: float, rng: np.random.Generato
         return _render_hit(source.snr, noise, rng), round(source.x) - 8, round(source.y) - 8
     reach = max(survey.fwhm) * (2 + 1.1 * source.snr**0.25) if survey.psf is None else survey.psf.reach(source.snr) + 1
     reach += source.radius * min(3.5 + source.snr**0.2, 7)
-    size = fft.next_fast_len(2 * int(min(reach, LARGEST_STAMP)) + 1, real=True)
+    size = fft.next_fast_len(2 * int(min(reach, MAX_STAMP_REACH)) + 1, real=True)
     x0, y0 = round(source.x) - size // 2, round(source.y) - size // 2
     wavelength = np.linspace(-1, 1, len(survey.fwhm), dtype=np.float32)[:, None, None]
     light = _draw_colours(source, survey, wavelength, rng)

@@ -6,7 +6,7 @@ from ..errors import needing
 disable_telemetry()  # PyTorch's exporter may start ONNX Runtime
 
 with needing("train", "training"):
-    from .lessons import Injected, Labelled, Referenced
+    from .datasets import Injected, Labelled, Referenced
     from .recipe import Recipe
     from .run import train
     from .tuning import fine_tune

@@ -1,5 +1,9 @@
-"""Training examples: an image as the detectors would prepare it, with its true sources."""
+"""Training examples: an image as the detectors would prepare it, with its true sources.
 
+The constants here were chosen by trial on simulated fields.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -17,13 +21,23 @@ from ..simulate.field import Sky, render_sky
 from ..simulate.outlines import SIDE
 from ..simulate.survey import Survey, random_survey
 
-LEAST_SNR, LEAST_GAP = 4.2, 0.8  # a source that is fainter, or closer to a stronger one, is neither wanted nor false
-CLASS_OF = {"star": 0, "galaxy": 1, "giant": 1, "diffuse": 1, "artefact": 2}
+MIN_SNR = 4.2  # a fainter source is neither wanted nor false
+MIN_GAP = 0.8  # FWHMs: nor is one that is closer to a stronger one
+OBVIOUS_SNR = 300  # a brighter source is wanted even if another outshines its central pixel
+OBVIOUS_LOG_PEAK = 6  # and one whose `Outline` peaks higher, 400 times its edge, even if its centre is masked
+EMPTY_SHARE = 0.03  # of the simulated examples, that are empty sky
+CLASS_OF = {"star": 0, "galaxy": 1, "giant": 1, "diffuse": 1, "artefact": 2}  # indices of the networks' CLASSES
+
+# A "turn" is one of the eight flips and rotations of a square, as the sum of some of these bits.
+FLIP_X = 1
+FLIP_Y = 2
+TRANSPOSE = 4
+ORIENTATIONS = 8
 
 
 @dataclass(frozen=True)
 class Truth:
-    """Each source's box, the map of its `Outline`, its class, and whether it is wanted.
+    """Each source's box, the map of its `Outline`, its class, and whether the network is wanted to find it.
 
     A class of -1 is unknown. ``known`` marks the image's pixels in which no source is left out; None means all.
     """
@@ -41,10 +55,12 @@ class Truth:
     def of_sky(cls, sky: Sky) -> "Truth":
         """Return the truth of a simulation that was rendered with its outlines."""
         table = sky.truth
-        boxes = np.column_stack([table["x"], table["y"], np.reshape([one[:3] for one in sky.outlines], (-1, 3))])
+        sizes = [(outline.half_width, outline.half_height, outline.radius) for outline in sky.outlines]
+        boxes = np.column_stack([table["x"], table["y"], np.reshape(sizes, (-1, 3))])
         maps = np.array([outline.map for outline in sky.outlines], np.float16).reshape(-1, SIDE, SIDE)
-        wanted = (table["snr"] >= LEAST_SNR) & (table["gap"] >= LEAST_GAP) & (table["visible"] | (table["snr"] > 300))
         classes = np.array([CLASS_OF[kind] for kind in table["kind"]], int)
+        distinct = (table["gap"] >= MIN_GAP) & (table["visible"] | (table["snr"] > OBVIOUS_SNR))
+        wanted = distinct & (table["snr"] >= MIN_SNR)
         return cls(np.asarray(boxes), maps, classes, np.asarray(wanted))
 
     @property
@@ -55,24 +71,36 @@ class Truth:
 
     def turned(self, turn: int, shape: tuple[int, ...]) -> "Truth":
         """Follow an image of some shape through `turn_image`."""
+        height, width = shape
         boxes = self.boxes.copy()
-        for axis in (0, 1):
-            if turn >> axis & 1:
-                boxes[:, axis] = shape[1 - axis] - 1 - boxes[:, axis]
-        boxes, maps = boxes[:, [1, 0, 3, 2, 4]] if turn & 4 else boxes, turn_image(self.maps, turn)
-        return replace(self, boxes=boxes, maps=maps, known=None if self.known is None else turn_image(self.known, turn))
+        if turn & FLIP_X:
+            boxes[:, 0] = width - 1 - boxes[:, 0]
+        if turn & FLIP_Y:
+            boxes[:, 1] = height - 1 - boxes[:, 1]
+        if turn & TRANSPOSE:
+            boxes = boxes[:, [1, 0, 3, 2, 4]]
+        known = None if self.known is None else turn_image(self.known, turn)
+        return replace(self, boxes=boxes, maps=turn_image(self.maps, turn), known=known)
 
 
 def turn_image(images: NDArray, turn: int) -> NDArray:
     """Apply one of the eight flips and rotations to the last two axes."""
-    images = images[..., :: -1 if turn & 2 else 1, :: -1 if turn & 1 else 1]
-    return np.ascontiguousarray(images.swapaxes(-1, -2) if turn & 4 else images)
+    if turn & FLIP_X:
+        images = images[..., ::-1]
+    if turn & FLIP_Y:
+        images = images[..., ::-1, :]
+    if turn & TRANSPOSE:
+        images = images.swapaxes(-1, -2)
+    return np.ascontiguousarray(images)
 
 
 class Scene(Protocol):
     """Anything that gives a (band, y, x) cube with its truth, differently each time."""
 
     def draw(self, rng: np.random.Generator) -> tuple[NDArray, Truth]: ...
+
+
+SceneMaker = Callable[[int, np.random.Generator], Scene]  # given the scene's side in pixels
 
 
 @dataclass(frozen=True)
@@ -90,18 +118,20 @@ class SimulatedScene:
         return cls(sky.light, survey, Truth.of_sky(sky))
 
     def draw(self, rng: np.random.Generator) -> tuple[NDArray, Truth]:
-        if rng.random() < 0.03:  # empty sky
+        if rng.random() < EMPTY_SHARE:
             return expose(np.zeros_like(self.light), replace(self.survey, confusion=0.0), rng), self.truth[:0]
-        turn = int(rng.integers(8))
+        turn = int(rng.integers(ORIENTATIONS))
         data = expose(turn_image(self.light, turn), self.survey, rng)
         truth = self.truth.turned(turn, self.light.shape[1:])
-        lost = np.isnan(data[:, *truth.pixels]).any(0) & (truth.maps.max((1, 2), initial=0) < 6)
-        return data, replace(truth, wanted=truth.wanted & ~lost)
+
+        masked = np.isnan(data[:, *truth.pixels]).any(0)
+        obvious = truth.maps.max((1, 2), initial=0) >= OBVIOUS_LOG_PEAK
+        return data, replace(truth, wanted=truth.wanted & (obvious | ~masked))
 
 
 @dataclass(frozen=True)
 class Example:
-    """``truth`` is in the pixels of ``inputs``."""
+    """What the network is trained on in one pass. ``truth`` is in the pixels of ``inputs``."""
 
     inputs: Inputs
     tree: Tree | None
@@ -109,10 +139,12 @@ class Example:
 
     def is_known(self, boxes: NDArray) -> NDArray:
         """Return which boxes are centred where the truth is complete."""
-        if (known := self.truth.known) is None:
+        known = self.truth.known
+        if known is None:
             return np.ones(len(boxes), bool)
+        height, width = known.shape
         x, y = np.rint(self.inputs.to_image(boxes)[:, :2].T).astype(int)
-        return known[y.clip(0, len(known) - 1), x.clip(0, known.shape[1] - 1)]
+        return known[y.clip(0, height - 1), x.clip(0, width - 1)]
 
 
 def make_example(scene: Scene, rng: np.random.Generator, tree_share: float) -> Example | None:

@@ -1,4 +1,7 @@
-"""What the centre map and the heads should say of an example."""
+"""What the centre map and the heads should say of an example.
+
+The constants here were chosen by trial on simulated fields.
+"""
 
 from typing import NamedTuple
 
@@ -9,10 +12,24 @@ from scipy.spatial import KDTree
 from ..detectors.networks.layout import RADII, STRIDES, anchors, encode, level_sizes
 from .examples import Example, Truth
 
-LIMITS = (0, 4.5, 9.0, 20.0, np.inf)  # the half-light radii that each level of the centre map is for...
-OVERLAP = 1.2  # ...and by what factor it reaches past them
+# The centre map.
+LEVEL_LIMITS = (0, 4.5, 9.0, 20.0, np.inf)  # input pixels: the half-light radii that divide its levels
+LEVEL_OVERLAP = 1.2  # the factor by which a level reaches past its limits; it ignores sources out to its cube
 LEVEL_WEIGHTS = (1.0, 2.0, 4.0, 6.0)  # large sources are few
-MATCH_FWHM, MATCH_RADIUS = 0.55, 0.5  # a box is on a source within this many FWHMs, or half-light radii
+POSITIVE_WEIGHT = 2  # of a source's cells together, over that of one empty cell
+CENTRE_CELLS = 0.75  # a cell is positive within this many cells of a source's centre
+CENTRE_RADII = 0.3  # or within this many of its half-light radii
+IGNORED_DISTANCE = 1.45  # times that distance: nearer cells are not negative
+NEIGHBOURHOOD = np.indices((7, 7)).reshape(2, -1) - 3  # the offsets of the cells that are tried
+
+# Matching a box to a source. It is on one within the greatest of these three distances.
+MATCH_PIXELS = 1.2
+MATCH_FWHMS = 0.55
+MATCH_RADII = 0.5  # the source's half-light radii, up to MATCH_BOX_RADII times the box's
+MATCH_BOX_RADII = 1.5
+MATCH_CANDIDATES = 8  # the nearest sources that are tried
+OVERSIZED = 1.1  # the log of the ratio of radii, above which a box is not on a smaller, unwanted source
+UNWANTED_COST = 0.7  # so that a wanted source is preferred
 
 
 class CentreTargets(NamedTuple):
@@ -24,42 +41,82 @@ class CentreTargets(NamedTuple):
     delta_weights: NDArray
 
 
+class _Positives(NamedTuple):
+    """Cells at sources' centres: each one's source, its distance from that, and its part of the source's weight."""
+
+    cells: NDArray
+    sources: NDArray
+    distances: NDArray
+    weights: NDArray
+
+
 def centre_targets(example: Example, shape: tuple[int, ...]) -> CentreTargets:
     """Mark the cells at each source's centre, on the levels for its size; cells near those do not count."""
-    heights, widths, starts = level_sizes(shape)
-    weights = np.repeat(np.float32(LEVEL_WEIGHTS), np.diff(starts)[: len(RADII)])
-    if (truth := example.truth).known is not None:
+    truth = example.truth
+    cells_per_level = np.diff(level_sizes(shape)[2])[: len(RADII)]
+    weights = np.repeat(np.float32(LEVEL_WEIGHTS), cells_per_level)
+    if truth.known is not None:
         weights *= example.is_known(anchors(np.arange(len(weights)), shape))
-    radius, steps, found = truth.boxes[:, 4], np.indices((7, 7)).reshape(2, -1) - 3, []
-    for level, stride in enumerate(STRIDES[: len(RADII)]):
-        low, high = LIMITS[level], LIMITS[level + 1]
-        rows = np.flatnonzero((radius > low / OVERLAP**3) & (radius < high * OVERLAP**3))
-        x, y = (truth.boxes[rows, :2].T[..., None] + 0.5) / stride - 0.5
-        column, row = np.rint(x).astype(int) + steps[0], np.rint(y).astype(int) + steps[1]
-        distance = np.hypot(column - x, row - y) / np.maximum(0.75, 0.3 * radius[rows, None] / stride)
-        inside = (column >= 0) & (column < widths[level]) & (row >= 0) & (row < heights[level])
-        cells = starts[level] + row * widths[level] + column
-        weights[cells[inside & (distance < 1.45)]] = 0
-        suited = truth.wanted[rows] & (radius[rows] > low / OVERLAP) & (radius[rows] < high * OVERLAP)
-        positive = inside & (distance <= 1) & suited[:, None]
-        share = np.broadcast_to(LEVEL_WEIGHTS[level] / np.maximum(positive.sum(1, keepdims=True), 1), cells.shape)
-        found.append([cells[positive], rows[np.nonzero(positive)[0]], distance[positive], share[positive]])
-    cells, rows, distance, share = (np.concatenate(part) for part in zip(*found, strict=True))
-    order = np.argsort(distance)
-    nearest = order[np.unique(cells[order], return_index=True)[1]]
-    cells, rows, share = cells[nearest], rows[nearest], share[nearest]
-    weights[cells] = 2 * share
-    return CentreTargets(weights, cells, encode(anchors(cells, shape), truth.boxes[rows]), share)
+
+    of_levels = []
+    for level in range(len(RADII)):
+        positives, ignored = _mark_level(truth, level, shape)
+        weights[ignored] = 0
+        of_levels.append(positives)
+    positives = _Positives(*(np.concatenate(column) for column in zip(*of_levels, strict=True)))
+
+    # A cell that several sources claim goes to the nearest.
+    order = np.argsort(positives.distances)
+    nearest = order[np.unique(positives.cells[order], return_index=True)[1]]
+    cells = positives.cells[nearest]
+    weights[cells] = POSITIVE_WEIGHT * positives.weights[nearest]
+    deltas = encode(anchors(cells, shape), truth.boxes[positives.sources[nearest]])
+    return CentreTargets(weights, cells, deltas, positives.weights[nearest])
+
+
+def _mark_level(truth: Truth, level: int, shape: tuple[int, ...]) -> tuple[_Positives, NDArray]:
+    """Return a level's positive cells, and those that are too near a source to be negative."""
+    heights, widths, starts = level_sizes(shape)
+    stride = STRIDES[level]
+    low, high = LEVEL_LIMITS[level : level + 2]
+    radius = truth.boxes[:, 4]
+    sources = np.flatnonzero((radius > low / LEVEL_OVERLAP**3) & (radius < high * LEVEL_OVERLAP**3))
+    radius = radius[sources]
+
+    # From here on, arrays have a row for each source, and a column for each cell of its neighbourhood.
+    x, y = (truth.boxes[sources, :2].T[..., None] + 0.5) / stride - 0.5
+    column = np.rint(x).astype(int) + NEIGHBOURHOOD[0]
+    row = np.rint(y).astype(int) + NEIGHBOURHOOD[1]
+    on_map = (column >= 0) & (column < widths[level]) & (row >= 0) & (row < heights[level])
+    cells = starts[level] + row * widths[level] + column
+    distance = np.hypot(column - x, row - y) / np.maximum(CENTRE_CELLS, CENTRE_RADII * radius[:, None] / stride)
+
+    suited = truth.wanted[sources] & (radius > low / LEVEL_OVERLAP) & (radius < high * LEVEL_OVERLAP)
+    positive = on_map & (distance <= 1) & suited[:, None]
+    cell_weight = LEVEL_WEIGHTS[level] / np.maximum(positive.sum(1), 1)
+    owner = np.nonzero(positive)[0]
+    positives = _Positives(cells[positive], sources[owner], distance[positive], cell_weight[owner])
+    return positives, cells[on_map & (distance < IGNORED_DISTANCE)]
 
 
 def match(boxes: NDArray, truth: Truth, fwhm: float) -> NDArray:
     """Return the source that each box is on, or -1. A small box off a large source's very centre is not on it."""
     if not len(truth.boxes):
         return np.full(len(boxes), -1)
-    distance, rows = KDTree(truth.boxes[:, :2]).query(boxes[:, :2], list(range(1, min(len(truth.boxes), 8) + 1)))
-    radius = truth.boxes[rows, 4]
-    ratio = np.abs(np.log(radius / boxes[:, 4:]))
-    reach = np.maximum(max(MATCH_FWHM * fwhm, 1.2), MATCH_RADIUS * np.minimum(radius, 1.5 * boxes[:, 4:]))
-    reach = np.where((ratio > 1.1) & (radius < boxes[:, 4:]) & ~truth.wanted[rows], 0.01, reach)
-    cost = np.where(distance < reach, distance / reach + ratio + 0.7 * ~truth.wanted[rows], np.inf)
-    return np.where(np.isfinite(cost.min(1)), rows[np.arange(len(rows)), cost.argmin(1)], -1)
+    # A list of ranks, unlike a number, gives a column for each even if there is only one.
+    ranks = list(range(1, min(len(truth.boxes), MATCH_CANDIDATES) + 1))
+    distance, candidates = KDTree(truth.boxes[:, :2]).query(boxes[:, :2], ranks)
+    source_radius = truth.boxes[candidates, 4]
+    box_radius = boxes[:, 4:]
+    unwanted = ~truth.wanted[candidates]
+    size_mismatch = np.abs(np.log(source_radius / box_radius))
+
+    reach = MATCH_RADII * np.minimum(source_radius, MATCH_BOX_RADII * box_radius)
+    reach = np.maximum(reach, max(MATCH_FWHMS * fwhm, MATCH_PIXELS))
+    # A faint speck must not excuse a large false box that happens to be centred on it.
+    oversized = (size_mismatch > OVERSIZED) & (source_radius < box_radius)
+    reach = np.where(oversized & unwanted, 0.01, reach)
+
+    cost = np.where(distance < reach, distance / reach + size_mismatch + UNWANTED_COST * unwanted, np.inf)
+    best = candidates[np.arange(len(candidates)), cost.argmin(1)]
+    return np.where(np.isfinite(cost.min(1)), best, -1)
