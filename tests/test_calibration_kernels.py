@@ -179,8 +179,8 @@ def test_weighing_the_residual(shape, factor):
 @pytest.mark.parametrize("rate", [1e-30, 1e-5, 3e-3])
 def test_levels_give_their_rates(bands, rate):
     expected = optimize.brentq(lambda level: significance.chi_rate(level, bands) - rate, 1 + (bands / 2) ** 0.5, 30)
-    assert significance.chi_level(rate, bands) == pytest.approx(expected, abs=2e-3)
-    assert significance.gaussian_rate(significance.gaussian_level(rate)) == pytest.approx(rate, rel=2e-3)
+    assert significance.chi_threshold(rate, bands) == pytest.approx(expected, abs=2e-3)
+    assert significance.gaussian_rate(significance.gaussian_threshold(rate)) == pytest.approx(rate, rel=2e-3)
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -1,5 +1,6 @@
 """The max-tree and the component-graph against their definitions."""
 
+import astropy.units as u
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -121,6 +122,97 @@ def test_the_exact_detector(field):
 def test_the_exact_graph_refuses_what_is_too_large(monkeypatch):
     with pytest.raises(TooLargeError, match="graph='chains'"):
         CGODetector(graph="exact")(np.broadcast_to(np.float32(0), (9, 1000, 1000)))
-    monkeypatch.setattr(building, "BUDGET", 1000)
+    monkeypatch.setattr(building, "MAX_VISITS", 1000)
     with pytest.raises(TooLargeError, match="floor"):
         component_graph(np.random.default_rng(0).random((2, 40, 40)))
+
+
+@pytest.fixture(params=[1, 2], ids=["tree", "graph"])
+def graph(request):
+    return component_graph(np.random.default_rng(0).standard_normal((request.param, 6, 7)))
+
+
+USES = {
+    "area": lambda graph: graph.area,
+    "peak": lambda graph: graph.peak,
+    "centre": lambda graph: graph.centre,
+    "parent_level": lambda graph: graph.parent_level,
+    "paint": lambda graph: graph.paint([1]),
+    "filter": lambda graph: graph.filter(np.ones(len(graph), bool)),
+    "objects": lambda graph: graph.objects(np.ones((len(graph), graph.level.shape[1] + 1), bool), 1),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("edges", lambda edges: edges * 99_999),
+        ("edges", lambda edges: edges - 1),
+        ("edges", lambda edges: edges[:, ::-1]),
+        ("edges", lambda edges: edges.astype(float)),
+        ("node_of", lambda nodes: nodes * 99_999),
+        ("node_of", lambda nodes: nodes - 1000),
+        ("node_of", lambda nodes: nodes[1:]),
+        ("level", lambda level: level[:3]),
+    ],
+)
+def test_an_altered_graph_is_refused(graph, name, change, use):
+    setattr(graph, name, change(getattr(graph, name)))
+    with pytest.raises(InputError, match=f"graph's {name}"):
+        USES[use](graph)
+
+
+def test_a_graph_is_checked_again_after_it_was_used(graph):
+    assert graph.area[0] == 42
+    graph.edges[-1, 1] = 99_999_999
+    with pytest.raises(InputError, match="edges"):
+        graph.pixels(0)
+
+
+def test_bad_selections_are_refused(graph):
+    for nodes in ([-1], [len(graph)], [2**40], [1.5], [[1]], graph.area > 3):
+        with pytest.raises(InputError, match="nodes must be"):
+            graph.paint(nodes)
+    assert not graph.paint([]).any()
+    for images in (np.ones((7, 6)), np.ones((12, 7)), np.ones(42), np.ones((0, 6, 7)), np.ones((6, 7), complex)):
+        with pytest.raises(InputError, match="images has shape"):
+            graph.total(images)
+    with pytest.raises(InputError, match="one entry for each"):
+        graph.filter(graph.area[1:] > 3)
+    for significant in (graph.significance, graph.significance[1:] > 1, graph.area > 3):
+        with pytest.raises(InputError, match="bool array"):
+            graph.objects(significant, 2)
+
+
+def test_a_radius_is_in_pixels(graph):
+    significant = graph.significance > 0.5
+    assert_array_equal(graph.objects(significant, 2 * u.pix), graph.objects(significant, 2))
+    for radius in (2 * u.arcsec, -1, np.nan, [1, 2]):
+        with pytest.raises(InputError, match="radius"):
+            graph.objects(significant, radius)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("floor", np.nan),
+        ("floor", np.inf),
+        ("floor", 1 * u.Jy),
+        ("step", 0),
+        ("step", np.inf),
+        ("growth", np.nan),
+        ("noise", 0),
+        ("noise", np.nan),
+        ("connectivity", 6),
+    ],
+)
+def test_bad_options_are_refused(name, value):
+    with pytest.raises(InputError, match=name):
+        max_tree(np.ones((3, 3)), **{name: value})
+
+
+def test_the_noise_may_have_its_own_unit():
+    image = np.array([[0, 2.5, 5.9, 4.1]])
+    tree = max_tree(image * u.Jy, noise=2000 * u.mJy, step=1)
+    assert_array_equal(tree.level, max_tree(image, noise=2, step=1).level)

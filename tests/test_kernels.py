@@ -171,3 +171,21 @@ def test_boxes_sample_their_level_bilinearly(half, level):
         assert found == pytest.approx(
             ndimage.map_coordinates(plane, [[y], [x]], order=1, mode="grid-constant")[0], abs=1e-4
         )
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -1e300, 0.0])
+def test_paste_leaves_out_a_mask_that_has_no_place(wild):
+    windows = np.array([[4, 4, wild, 3], [4, 4, 3, wild], [wild or np.nan, 4, 3, 3], [4, 4, 3, 3], [4, 4, 3, 3]])
+    seeds, owners, previous = np.array([40, 40, 40, -1, 81]), np.zeros((9, 9), np.int32), np.zeros(5, np.int32)
+    highest = np.full((9, 9), -1, np.float32)
+    masks.paste(np.ones((5, 6, 6), np.float32), windows, seeds, 0.3, -1, highest, owners, previous)
+    assert not owners.any()
+    assert (previous == -1).all()
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -1e30])
+def test_any_box_samples_within_the_table(wild):
+    shape = (64, 96)
+    with np.errstate(all="ignore"):
+        feed = layout.head_inputs(np.where(np.eye(5), wild, 5.0), np.zeros((5, 13)), np.zeros(4), shape)
+    assert 0 <= feed["rows"].min() <= feed["rows"].max() < layout.level_sizes(shape)[2][-1]

@@ -1,11 +1,12 @@
 """Hierarchies and deblending guided by a prior."""
 
+import astropy.units as u
 import numpy as np
 import pytest
-from astropy.table import Table
+from astropy.table import QTable, Table
 from numpy.testing import assert_allclose, assert_array_equal
 from photutils.segmentation import SegmentationImage, detect_sources
-from scipy import sparse
+from scipy import ndimage, sparse
 
 from astro_cgo import CGODetector, Result, deblend_with_prior, read
 from astro_cgo.errors import InputError
@@ -149,3 +150,163 @@ def test_hst_deblends_hsc(shared):
     hsc, hst = (read(shared / "real" / "hsc_hst_pair" / f"Cut_{name}.fits") for name in ("HSC", "HST"))
     first = CGODetector(deblend=False).detect(hsc)
     assert len(first.deblend(CGODetector().detect(hst))) >= len(first) + 2
+
+
+def count_pieces(labels, connectivity):
+    """Return the number of connected pieces of each label that is present."""
+    structure, boxes = ndimage.generate_binary_structure(2, connectivity // 4), ndimage.find_objects(labels)
+    return [ndimage.label(labels[box] == label, structure)[1] for label, box in enumerate(boxes, 1) if box]
+
+
+@pytest.fixture(scope="module")
+def crowd(simulate):
+    """The pixels of a crowded field, on values that an offset leaves exact, and its true positions."""
+    field = simulate("confused", (256, 256), 7)
+    return np.round(64 * field.data.astype(float)) / 64, field.truth["x", "y"]
+
+
+def test_a_given_sky_is_taken_off_once(crowd):
+    data, prior = crowd
+    first = CGODetector().detect(data, background=0)
+    plain = first.deblend(prior)
+    raised = CGODetector().detect(data + 100, background=100).deblend(prior)
+    assert len(plain) > len(first)
+    assert_array_equal(raised.segmentation.data, plain.segmentation.data)
+    assert_allclose(raised.to_table()["significance"], plain.to_table()["significance"])
+    by_function = deblend_with_prior(data + 100, first.segmentation, prior, background=100)
+    assert_array_equal(by_function.data, plain.segmentation.data)
+
+
+def test_a_given_width_is_used(crowd, make_wcs):
+    data, prior = crowd
+    first = CGODetector(fwhm=7).detect(data)
+    expected = first.deblend(prior).segmentation.data
+    for fwhm in (7, 7 * u.pix, 1.4 * u.arcsec, [1.4 * u.arcsec] * len(data)):
+        assert_array_equal(
+            deblend_with_prior(data, first.segmentation, prior, fwhm=fwhm, wcs=make_wcs()).data, expected
+        )
+    assert (deblend_with_prior(data, first.segmentation, prior).data != expected).any()
+
+
+def test_parts_are_4_connected_when_asked(crowd):
+    data, prior = crowd
+    first = CGODetector(connectivity=4).detect(data)
+    labels = first.deblend(prior).segmentation.data
+    assert labels.max() > len(first) + 10
+    assert count_pieces(labels, 4) == [1] * labels.max()
+    assert_array_equal(labels > 0, first.segmentation.data > 0)
+    assert_array_equal(deblend_with_prior(data, first.segmentation, prior, connectivity=4).data, labels)
+    assert max(count_pieces(deblend_with_prior(data, first.segmentation, prior).data, 4)) > 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fwhm": 0.7 * u.arcsec}, "no WCS"),
+        ({"fwhm": 3 * u.s}, "must be in pixels"),
+        ({"fwhm": np.nan}, "one number"),
+        ({"fwhm": 1e12}, "from 0.5 to 100"),
+        ({"connectivity": 6}, "4 or 8"),
+        ({"background": np.zeros((3, 3))}, "same shape"),
+    ],
+)
+def test_bad_options(image, blended, options, message):
+    with pytest.raises(InputError, match=message):
+        deblend_with_prior(image, blended, PAIR, **options)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        PAIR * u.arcsec,
+        list(PAIR * u.deg),
+        np.hstack([PAIR - 2, PAIR + 2]) * u.arcsec,
+        Table(PAIR, names=["x", "y"], units=["arcsec", "arcsec"]),
+        QTable(PAIR, names=["X_IMAGE", "Y_IMAGE"], units=["pix", "mm"]),
+    ],
+)
+def test_positions_in_other_units_are_not_pixels(image, blended, make_wcs, prior):
+    with pytest.raises(InputError, match=r"in (arcsec|deg|mm): give"):
+        deblend_with_prior(image, blended, prior, wcs=make_wcs())
+
+
+def test_positions_may_say_that_they_are_pixels(image, blended, make_wcs):
+    expected = deblend_with_prior(image, blended, PAIR).data
+    with_offsets = Table([*PAIR.T, [0, 1] * u.arcsec, [0, 1] * u.arcsec], names=["x", "y", "xcentroid", "ycentroid"])
+    for prior in (PAIR * u.pix, QTable(PAIR, names=["x", "y"], units=["pixel", "pixel"]), with_offsets):
+        assert_array_equal(deblend_with_prior(image, blended, prior).data, expected)
+
+
+def test_a_data_frame_is_read_by_its_names(image, blended, make_wcs):
+    pandas, wcs = pytest.importorskip("pandas"), make_wcs(sky=(60, 60))
+    sky = wcs.pixel_to_world(*PAIR.T)
+    found = deblend_with_prior(image, blended, pandas.DataFrame({"ra": sky.ra.deg, "dec": sky.dec.deg}), wcs=wcs)
+    assert_array_equal(found.data, deblend_with_prior(image, blended, PAIR).data)
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf, 1.7e308, -1e10, -0.5, 127.5])
+def test_rows_that_are_not_on_the_image_are_left_out(image, blended, wild):
+    expected = deblend_with_prior(image, blended, PAIR).data
+    points = np.vstack([PAIR, [wild, 60], [60, wild], [wild, wild]])
+    for prior in (points, np.hstack([points, points])):
+        assert_array_equal(deblend_with_prior(image, blended, prior).data, expected)
+        assert_array_equal(PriorHierarchy(image, prior).density, PriorHierarchy(image, PAIR).density)
+    with pytest.raises(InputError, match="off the image"):
+        deblend_with_prior(image, blended, points[2:])
+
+
+def test_a_box_may_be_far_larger_than_the_image(image):
+    assert (PriorHierarchy(image, [[-1.7e308, -1e300, 1.7e308, 1e300]]).density == 1).all()
+
+
+def test_places_at_the_corners_and_outside_every_segment(image, blended):
+    corners = [[-0.49, -0.49], [127.49, 127.49], [-0.49, 127.49]]
+    assert_array_equal(deblend_with_prior(image, blended, corners).data, blended.data)
+    everything = SegmentationImage(np.ones(image.shape, int))
+    assert (deblend_with_prior(image, everything, [*corners, *PAIR]).data > 0).all()
+    assert not deblend_with_prior(image, SegmentationImage(np.zeros(image.shape, int)), PAIR).data.any()
+
+
+@pytest.mark.parametrize("label", [0, 99_999_999, 2**40])
+def test_labels_are_read_from_the_pixels(image, blended, label):
+    """A SegmentationImage does not notice when its array is edited."""
+    edited = SegmentationImage(blended.data.astype(np.int64))
+    assert edited.labels[0] == 7
+    edited.data[edited.data == 7] = label
+    after = deblend_with_prior(image, edited, PAIR).data
+    assert_array_equal(after, deblend_with_prior(image, SegmentationImage(edited.data.copy()), PAIR).data)
+    assert after[61, 64] == edited.data.max() + 1
+    assert (after[blended.data == 7] == label).all()
+
+
+@pytest.mark.parametrize(("dtype", "label"), [("i4", -1), ("i8", 2**63 - 1), ("u8", 2**63)])
+def test_labels_out_of_range_are_refused(image, blended, dtype, label):
+    edited = SegmentationImage(blended.data.astype(dtype))
+    edited.data[0, 0] = label
+    with pytest.raises(InputError, match=f"the label {label}"):
+        deblend_with_prior(image, edited, PAIR)
+
+
+@pytest.mark.parametrize("name", ["tree", "partition"])
+@pytest.mark.parametrize("value", [-1, 99_999_999])
+def test_an_altered_hierarchy_is_refused(image, name, value):
+    hierarchy = PriorHierarchy(image)
+    getattr(hierarchy, name)[0, 0] = value
+    with pytest.raises(InputError, match=name):
+        hierarchy.cut(2)
+    with pytest.raises(InputError, match=name):
+        hierarchy.saliency.max()
+
+
+def test_bad_arguments_of_the_hierarchy(image):
+    for n_markers in (0, np.nan, np.inf, "3"):
+        with pytest.raises(InputError, match="n_markers"):
+            PriorHierarchy(image, n_markers=n_markers)
+    hierarchy = PriorHierarchy(image)
+    for arguments in ({}, {"level": np.nan}, {"n_regions": 0}, {"n_regions": 10**9}, {"n_regions": 2, "level": 0.5}):
+        with pytest.raises(InputError, match="either a level"):
+            hierarchy.cut(**arguments)
+    hierarchy = PriorHierarchy(image)
+    hierarchy.weights = hierarchy.weights[1:]
+    with pytest.raises(InputError, match="for each weight"):
+        hierarchy.cut(2)

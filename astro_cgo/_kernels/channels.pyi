@@ -10,13 +10,28 @@ def combine(
     noise: NDArray,
     weights: NDArray,
     scale: float,
-    penalty: float,
-    knee: float,
+    chi_offset: float,
+    snr_threshold: float,
     out: NDArray,
     y0: int,
     y1: int,
 ) -> None: ...
 def weigh_residual(
-    image: NDArray, residual: NDArray, trusted: float, limit: float, factor: int, out: NDArray, y0: int, y1: int
+    image: NDArray,
+    residual: NDArray,
+    half_weight_snr: float,
+    clip_snr: float,
+    factor: int,
+    out: NDArray,
+    y0: int,
+    y1: int,
 ) -> None: ...
-def standardise_wide(light: NDArray, weight: NDArray, covered: NDArray, cell: int, least: float) -> float: ...
+def standardise_wide(
+    light: NDArray,
+    weight: NDArray,
+    covered: NDArray,
+    binning: int,
+    min_noise: float,
+    min_weight: float,
+    sky_weight: float,
+) -> float: ...

@@ -1,14 +1,14 @@
 from numpy.typing import NDArray
 
-def flood_ranks(order: NDArray, ranks: NDArray, steps: NDArray, below: NDArray) -> None: ...
+def flood_ranks(order: NDArray, unqueued: NDArray, neighbours: NDArray, parent_rank: NDArray) -> None: ...
 def join_ties(
-    order: NDArray, rises: NDArray, below: NDArray, node_of: NDArray, parents: NDArray, seeds: NDArray
+    order: NDArray, rises: NDArray, parent_rank: NDArray, node_of: NDArray, parents: NDArray, seeds: NDArray
 ) -> int: ...
 
 class GraphBuilder:
     count: int
-    work: int
+    visits: int
     def __init__(
-        self, levels: NDArray, order: NDArray, steps: NDArray, node_of: NDArray, seeds: NDArray, starts: NDArray
+        self, levels: NDArray, order: NDArray, neighbours: NDArray, node_of: NDArray, seeds: NDArray, starts: NDArray
     ) -> None: ...
-    def run(self, children: NDArray, budget: int) -> bool: ...
+    def run(self, children: NDArray, max_visits: int) -> bool: ...

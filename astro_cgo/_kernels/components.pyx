@@ -1,7 +1,8 @@
 """The whole max-tree and the simplified component-graph, by flooding.
 
-Images are flat, and framed by one pixel on each side; ``steps`` are the offsets of a pixel's
-neighbours. A framed image holds fewer than 2 ** 31 - 1 pixels.
+Images are flat, and framed by one pixel on each side; ``neighbours`` holds the offsets of a pixel's
+4 or 8 neighbours. A framed image has fewer than 2 ** 31 - 1 pixels. The kernels see only the ranks
+of the pixels' values, so no value can lead them astray.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
@@ -19,100 +20,125 @@ cdef extern from *:
     """
     int highest_bit(uint64_t word) noexcept nogil
 
+# The priority queue of ranks is a trie of 64-bit words. Layer 0 has a bit for each rank, and each further
+# layer a bit for each word of the one before that is not zero. So rank >> 6 is a word, and rank & 63 its bit.
 cdef enum:
-    DEPTH = 6  # of the trie of bits, enough for 2 ** 36 ranks
+    MAX_LAYERS = 6  # enough for 2 ** 36 ranks
 
 
-cdef inline void _push(uint64_t** trie, int depth, uint64_t rank) noexcept nogil:
-    cdef int level
+cdef inline void _push(uint64_t** trie, int layers, uint64_t rank) noexcept nogil:
+    cdef int layer
     cdef uint64_t before
-    for level in range(depth):
-        before = trie[level][rank >> 6]
-        trie[level][rank >> 6] = before | <uint64_t>1 << (rank & 63)
+    for layer in range(layers):
+        before = trie[layer][rank >> 6]
+        trie[layer][rank >> 6] = before | <uint64_t>1 << (rank & 63)
         if before:
             break
         rank >>= 6
 
 
-cdef inline int64_t _pop(uint64_t** trie, int depth, uint64_t rank) noexcept nogil:
+cdef inline int64_t _pop(uint64_t** trie, uint64_t rank) noexcept nogil:
     """Remove the highest rank, which is given, and return the next; the trie always keeps rank 0."""
-    cdef int level = 0
+    cdef int layer = 0
     while True:
-        trie[level][rank >> 6] ^= <uint64_t>1 << (rank & 63)
+        trie[layer][rank >> 6] ^= <uint64_t>1 << (rank & 63)
         rank >>= 6
-        if trie[level][rank]:
+        if trie[layer][rank]:
             break
-        level += 1
-    while level >= 0:
-        rank = (rank << 6) + highest_bit(trie[level][rank])
-        level -= 1
+        layer += 1
+    while layer >= 0:
+        rank = (rank << 6) + highest_bit(trie[layer][rank])
+        layer -= 1
     return rank
 
 
-def flood_ranks(const int32_t[::1] order, int32_t[::1] ranks, const Py_ssize_t[::1] steps, int32_t[::1] below):
-    """Build the max-tree of pixels that all differ: ``below`` gets the parent of each rank.
+def flood_ranks(const int32_t[::1] order, int32_t[::1] unqueued, const Py_ssize_t[::1] neighbours,
+                int32_t[::1] parent_rank):
+    """Build the max-tree of pixels that all differ, by always flooding on from the highest one queued.
 
-    ``order`` lists the pixels from the lowest, whose rank is 1, up; it and ``below`` are indexed by
-    rank - 1, and the root's parent is -1. ``ranks`` is zero on entry. O(pixels), with 4 bytes a pixel.
+    ``order`` lists the pixels, of which there is at least one, from the lowest up. ``parent_rank``
+    gets the place in that list of each one's parent, or -1 for the root. ``unqueued`` is a framed
+    image of zeros, for scratch: it holds 1 + a pixel's place until that pixel is queued.
+
+    O(pixels), with 1.1 bytes a pixel beside the arguments' 12.
     """
-    cdef Py_ssize_t count = order.shape[0], words = count + 1, i, k, pixel, used = 0
-    cdef uint64_t[::1] bits = np.zeros(count // 63 + 2 * DEPTH, np.uint64)
-    cdef uint8_t[::1] opened = np.zeros(count + 1, np.uint8)
-    cdef uint64_t* trie[DEPTH]
-    cdef int32_t[9] fresh
-    cdef int depth = 0, found, higher
-    cdef int64_t rank, top, other, best
+    cdef Py_ssize_t count = order.shape[0]
+    cdef Py_ssize_t words = count + 1
+    cdef Py_ssize_t words_used = 0
+    cdef Py_ssize_t i, k, pixel
+    cdef uint64_t[::1] bits = np.zeros(count // 63 + 2 * MAX_LAYERS, np.uint64)
+    cdef uint8_t[::1] explored = np.zeros(count + 1, np.uint8)  # whether all a rank's neighbours are queued
+    cdef uint64_t* trie[MAX_LAYERS]
+    cdef int32_t[9] to_queue
+    cdef int layers = 0
+    cdef int n_to_queue, n_higher
+    cdef int64_t rank, next_rank, other, best
     with nogil:
         for i in range(count):
-            ranks[order[i]] = i + 1
+            unqueued[order[i]] = i + 1
         while words > 1:
             words = (words + 63) // 64
-            trie[depth] = &bits[used]
-            used, depth = used + words, depth + 1
-        _push(trie, depth, 0)
-        _push(trie, depth, 1)
-        rank, ranks[order[0]] = 1, 0
+            trie[layers] = &bits[words_used]
+            words_used += words
+            layers += 1
+        _push(trie, layers, 0)
+        _push(trie, layers, 1)
+        unqueued[order[0]] = 0
+        rank = 1
         while rank:
-            top = rank
-            if not opened[rank]:
-                # Queue all lower neighbours, but only one higher: the others may lie on other branches.
-                pixel, found, higher, best = order[rank - 1], 0, 0, 0
-                for k in range(steps.shape[0]):
-                    other = ranks[pixel + steps[k]]
-                    fresh[found], ranks[pixel + steps[k]] = other, other * (other > rank)
-                    found += <uint64_t>(other - 1) < <uint64_t>rank
-                    higher += other > rank
-                    best = max(best, (other << 3) + k)
-                opened[rank] = higher < 2
-                if higher:
-                    top = fresh[found] = best >> 3
-                    ranks[pixel + steps[best & 7]] = 0
-                    found += 1
-                for k in range(found):
-                    _push(trie, depth, fresh[k])
-            if top == rank:
-                top = _pop(trie, depth, rank)
-                below[rank - 1] = top - 1
-            rank = top
+            next_rank = rank
+            if not explored[rank]:
+                # Queue all lower neighbours, but only the highest of the higher: the others may lie on other
+                # branches. The loop has no branch, as the processor could not predict one.
+                pixel = order[rank - 1]
+                n_to_queue = 0
+                n_higher = 0
+                best = 0
+                for k in range(neighbours.shape[0]):
+                    other = unqueued[pixel + neighbours[k]]
+                    to_queue[n_to_queue] = other
+                    unqueued[pixel + neighbours[k]] = other * (other > rank)
+                    n_to_queue += <uint64_t>(other - 1) < <uint64_t>rank  # 0 < other <= rank
+                    n_higher += other > rank
+                    best = max(best, (other << 3) + k)  # the rank, with the direction in the low three bits
+                explored[rank] = n_higher < 2
+                if n_higher:
+                    next_rank = best >> 3
+                    to_queue[n_to_queue] = next_rank
+                    unqueued[pixel + neighbours[best & 7]] = 0
+                    n_to_queue += 1
+                for k in range(n_to_queue):
+                    _push(trie, layers, to_queue[k])
+            if next_rank == rank:  # nothing higher touches it, so its component is complete
+                next_rank = _pop(trie, rank)
+                parent_rank[rank - 1] = next_rank - 1
+            rank = next_rank
 
 
-def join_ties(const int32_t[::1] order, const uint8_t[::1] rises, int32_t[::1] below, int32_t[::1] node_of,
+def join_ties(const int32_t[::1] order, const uint8_t[::1] rises, int32_t[::1] parent_rank, int32_t[::1] node_of,
               int32_t[::1] parents, int32_t[::1] seeds):
-    """Make nodes of `flood_ranks`' tree, parents first, and return their number. ``below`` is used up.
+    """Join the pixels of `flood_ranks`' tree that equal their parents into nodes, and return how many there are.
 
-    ``rises`` says whether each rank has a higher value than the one before it.
+    ``rises`` says whether each pixel of ``order`` has a higher value than the one before. Nodes are
+    numbered parents first, and each gets its parent and one of its pixels. ``parent_rank`` is
+    overwritten, as it is read, by each pixel's node. O(pixels), with no scratch.
     """
-    cdef Py_ssize_t i, first = 0
-    cdef int32_t count = 0, parent
+    cdef Py_ssize_t i
+    cdef Py_ssize_t first_equal = 0
+    cdef int32_t count = 0
+    cdef int32_t parent
     with nogil:
         for i in range(order.shape[0]):
-            first, parent = i if rises[i] else first, below[i]
-            if parent >= first:
-                below[i] = below[parent]
+            first_equal = i if rises[i] else first_equal
+            parent = parent_rank[i]
+            if parent >= first_equal:
+                parent_rank[i] = parent_rank[parent]
             else:
-                parents[count], seeds[count], below[i] = -1 if parent < 0 else below[parent], order[i], count
+                parents[count] = -1 if parent < 0 else parent_rank[parent]
+                seeds[count] = order[i]
+                parent_rank[i] = count
                 count += 1
-            node_of[order[i]] = below[i]
+            node_of[order[i]] = parent_rank[i]
     return count
 
 
@@ -120,73 +146,95 @@ cdef class GraphBuilder:
     """Floods one node after another, each after all that it contains. It can stop, for more room, and go on.
 
     ``levels`` holds the rank of each pixel in each band, and -1 in the frame. ``order`` lists the
-    pixels in falling lexical order. A node costs its area, plus the edges among its descendants.
+    pixels in falling lexical order. ``node_of`` starts as -1. Node n gets its first pixel in
+    seeds[n], and its children in children[starts[n]:starts[n + 1]].
+
+    A node costs its area times the bands, plus the edges among its descendants: O(pixels ** 2) at worst.
+    Scratch is 20 bytes a pixel.
     """
 
     cdef const int32_t[:, ::1] levels
     cdef const int32_t[::1] order
-    cdef const Py_ssize_t[::1] steps
-    cdef int32_t[::1] node_of, seeds, seen, stack, listed, covered, inside
+    cdef const Py_ssize_t[::1] neighbours
+    cdef int32_t[::1] node_of, seeds
     cdef int64_t[::1] starts
+    cdef int32_t[::1] stack, descendants
+    # These hold the last node that marked each pixel or node, so that they need no clearing between floods.
+    cdef int32_t[::1] pixel_seen_by, listed_by, grandchild_of
     cdef Py_ssize_t cursor
-    cdef readonly int64_t count, work
+    cdef readonly int64_t count, visits
 
-    def __init__(self, levels, order, steps, node_of, seeds, starts):
-        """``node_of`` is -1. Node n gets its first pixel in ``seeds``, and its children's end in starts[n + 1]."""
-        self.levels, self.order, self.steps, self.node_of, self.seeds = levels, order, steps, node_of, seeds
+    def __init__(self, levels, order, neighbours, node_of, seeds, starts):
+        self.levels = levels
+        self.order = order
+        self.neighbours = neighbours
+        self.node_of = node_of
+        self.seeds = seeds
         self.starts = starts
-        self.seen, self.stack, self.listed, self.covered, self.inside = np.full((5, len(node_of)), -1, np.int32)
+        self.stack, self.descendants = np.empty((2, len(node_of)), np.int32)
+        self.pixel_seen_by, self.listed_by, self.grandchild_of = np.full((3, len(node_of)), -1, np.int32)
 
-    def run(self, int32_t[::1] children, int64_t budget):
-        """Return whether all nodes are made; else ``children`` is full, or the work has passed ``budget``."""
+    def run(self, int32_t[::1] children, int64_t max_visits):
+        """Return whether all nodes are made; else ``children`` is full, or the visits have passed ``max_visits``."""
         cdef int32_t seed
         with nogil:
             while self.cursor < self.order.shape[0]:
                 seed = self.order[self.cursor]
                 if self.node_of[seed] < 0:
-                    if self.starts[self.count] + self.count > children.shape[0] or self.work > budget:
+                    # At worst, every node so far is a child of the next.
+                    if self.starts[self.count] + self.count > children.shape[0] or self.visits > max_visits:
                         break
                     self._link(self._flood(seed), &children[0])
                 self.cursor += 1
         return self.cursor == self.order.shape[0]
 
     cdef Py_ssize_t _flood(self, int32_t seed) noexcept nogil:
-        """Claim the pixels at the seed's level, and list the nodes of the others in its component."""
-        cdef Py_ssize_t bands = self.levels.shape[1], top = 1, found = 0, k, band, pixel, other
+        """Claim the pixels at the seed's level. List the nodes of the others in its component, and return how many."""
+        cdef Py_ssize_t bands = self.levels.shape[1]
+        cdef Py_ssize_t top = 1
+        cdef Py_ssize_t n_descendants = 0
+        cdef Py_ssize_t k, band, pixel, other
         cdef const int32_t* level = &self.levels[seed, 0]
         cdef const int32_t* value
-        cdef int32_t node = self.count, owner, lowest
-        self.stack[0], self.seen[seed], self.seeds[node] = seed, node, seed
+        cdef int32_t node = self.count
+        cdef int32_t owner, signs
+        self.seeds[node] = seed
+        self.stack[0] = seed
+        self.pixel_seen_by[seed] = node
         while top:
             top -= 1
             pixel = self.stack[top]
             owner = self.node_of[pixel]
             if owner < 0:
                 self.node_of[pixel] = node
-            elif self.listed[owner] != node:
-                self.listed[owner], self.inside[found] = node, owner
-                found += 1
-            for k in range(self.steps.shape[0]):
-                other = pixel + self.steps[k]
-                if self.seen[other] != node:
-                    self.seen[other], value, lowest = node, &self.levels[other, 0], 0
+            elif self.listed_by[owner] != node:
+                self.listed_by[owner] = node
+                self.descendants[n_descendants] = owner
+                n_descendants += 1
+            for k in range(self.neighbours.shape[0]):
+                other = pixel + self.neighbours[k]
+                if self.pixel_seen_by[other] != node:
+                    self.pixel_seen_by[other] = node
+                    value = &self.levels[other, 0]
+                    signs = 0  # negative if the neighbour is lower in any band
                     for band in range(bands):
-                        lowest |= value[band] - level[band]
+                        signs |= value[band] - level[band]
                     self.stack[top] = other
-                    top += lowest >= 0
-            self.work += 1
-        return found
+                    top += signs >= 0
+            self.visits += 1
+        return n_descendants
 
-    cdef void _link(self, Py_ssize_t found, int32_t* children) noexcept nogil:
-        """The new node's children are those descendants that are no other descendant's."""
+    cdef void _link(self, Py_ssize_t n_descendants, int32_t* children) noexcept nogil:
+        """Give the new node its children: those of its descendants that are no other descendant's."""
         cdef int32_t node = self.count
-        cdef int64_t i, j, end = self.starts[node]
-        for i in range(found):
-            for j in range(self.starts[self.inside[i]], self.starts[self.inside[i] + 1]):
-                self.covered[children[j]] = node
-        for i in range(found):
-            if self.covered[self.inside[i]] != node:
-                children[end] = self.inside[i]
+        cdef int64_t end = self.starts[node]
+        cdef int64_t i, j
+        for i in range(n_descendants):
+            for j in range(self.starts[self.descendants[i]], self.starts[self.descendants[i] + 1]):
+                self.grandchild_of[children[j]] = node
+        for i in range(n_descendants):
+            if self.grandchild_of[self.descendants[i]] != node:
+                children[end] = self.descendants[i]
                 end += 1
         self.starts[node + 1] = end
         self.count += 1

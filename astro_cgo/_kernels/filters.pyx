@@ -1,4 +1,9 @@
-"""Linear filters and resampling of float32 images. Each is O(pixels), with a few rows of scratch."""
+"""Linear filters and resampling of float32 images.
+
+Smoothing is O(pixels x sigma), and resampling O(pixels). Each has at most three rows of scratch. A sigma
+is finite and not negative, a factor is positive, and an output has the shape that they imply and shares
+no memory with the input.
+"""
 
 from libc.math cimport exp, floor
 from libc.stdlib cimport free
@@ -8,13 +13,14 @@ from .planes cimport Plane, allocate, own, plane, wide
 
 
 cdef inline Py_ssize_t _reach(double sigma) noexcept nogil:
+    """Return the radius, in pixels, at which a Gaussian is cut off."""
     return <Py_ssize_t>(3 * sigma + 0.7)
 
 
 cdef float* _half_gaussian(double sigma) except NULL nogil:
     """Return a unit-sum Gaussian kernel from its centre outwards, which the caller frees."""
     cdef float* half = allocate(_reach(sigma) + 1)
-    cdef double total = -1
+    cdef double total = -1  # the loop counts the centre twice
     cdef Py_ssize_t j
     for j in range(_reach(sigma) + 1):
         half[j] = exp(-0.5 * (j / max(sigma, 0.1)) ** 2)
@@ -25,6 +31,7 @@ cdef float* _half_gaussian(double sigma) except NULL nogil:
 
 
 cdef double noise_gain(double sigma) except -1 nogil:
+    """Return the sum of the squares of the 1-D kernel, which is the root of that of the 2-D one."""
     cdef float* half = _half_gaussian(sigma)
     cdef double total = -half[0] * half[0]
     cdef Py_ssize_t j
@@ -40,7 +47,7 @@ def white_noise_gain(double sigma):
 
 
 def smooth(const float[:, ::1] image, double sigma, float[:, ::1] out, Py_ssize_t y0, Py_ssize_t y1):
-    """Convolve with a Gaussian that ends at about 3 sigma. Outside is zero."""
+    """Write rows y0 to y1 of the convolution with a Gaussian that ends at about 3 sigma. Outside is zero."""
     with nogil:
         _smooth_rows(plane(image), sigma, plane(out).pixels, y0, y1)
 
@@ -50,58 +57,76 @@ cdef int smooth_plane(Plane image, double sigma, float* out) except -1 nogil:
 
 
 cdef int _smooth_rows(Plane image, double sigma, float* out, Py_ssize_t y0, Py_ssize_t y1) except -1 nogil:
-    cdef Py_ssize_t width = image.width, reach = _reach(sigma), taps = 2 * reach + 1, y, j
+    """Filter down the columns into one line, and then along that line. Both passes add up weighted lines."""
+    cdef Py_ssize_t width = image.width
+    cdef Py_ssize_t reach = _reach(sigma)
+    cdef Py_ssize_t taps = 2 * reach + 1
+    cdef Py_ssize_t y, j
     cdef float* half = _half_gaussian(sigma)
-    cdef float* room = NULL
-    cdef const float** rows
-    cdef const float** shifts
-    cdef float* line
+    cdef float* scratch = NULL
+    cdef const float** rows  # these two are indexed from -reach to reach
+    cdef const float** shifted_lines
+    cdef float* line  # with `reach` zeros at each end
+    cdef float* zeros  # stands for the rows that are off the image
     try:
-        room = allocate(4 * taps + 2 * width + 2 * reach)
-        rows, line = <const float**>room + reach, room + 4 * taps + reach
-        shifts = rows + taps
+        scratch = allocate(4 * taps + 2 * width + 2 * reach)  # a pointer takes the room of two floats
+        rows = <const float**>scratch + reach
+        shifted_lines = rows + taps
+        line = scratch + 4 * taps + reach
+        zeros = line + width + reach
         memset(line - reach, 0, (2 * width + 2 * reach) * sizeof(float))
         for j in range(-reach, reach + 1):
-            shifts[j] = line + j
+            shifted_lines[j] = line + j
         for y in range(y0, y1):
             for j in range(-reach, reach + 1):
-                rows[j] = image.pixels + (y + j) * width if 0 <= y + j < image.height else line + width + reach
+                rows[j] = image.pixels + (y + j) * width if 0 <= y + j < image.height else zeros
             _add_lines(rows, half, reach, line, width)
-            _add_lines(shifts, half, reach, out + y * width, width)
+            _add_lines(shifted_lines, half, reach, out + y * width, width)
     finally:
-        free(room)
+        free(scratch)
         free(half)
     return 0
 
 
 cdef wide _add_lines(const float** lines, const float* half, Py_ssize_t reach, float* out, Py_ssize_t n) noexcept nogil:
-    """Write the sum of half[abs(j)] * lines[j], for j from -reach to reach, taking six lines a pass."""
-    cdef Py_ssize_t x, j = reach % 3
+    """Write the sum of half[abs(j)] * lines[j], for j from -reach to reach, taking three pairs of lines a pass."""
+    # The first pass takes the middle line and the 0, 1 or 2 pairs that are left over; a missing pair has no weight.
+    cdef Py_ssize_t j = reach % 3
+    cdef Py_ssize_t x
     cdef const float* a = lines[0]
     cdef const float* b = lines[-(j > 0)]
     cdef const float* c = lines[j > 0]
     cdef const float* d = lines[-j]
     cdef const float* e = lines[j]
     cdef const float* f
-    cdef float first = half[0], second = half[1] if j else 0, third = half[2] if j == 2 else 0
+    cdef float first = half[0]
+    cdef float second = half[1] if j else 0
+    cdef float third = half[2] if j == 2 else 0
     for x in range(n):
         out[x] = first * a[x] + second * (b[x] + c[x]) + third * (d[x] + e[x])
     while j < reach:
-        a, b, c, d, e, f = lines[-j - 1], lines[j + 1], lines[-j - 2], lines[j + 2], lines[-j - 3], lines[j + 3]
-        first, second, third = half[j + 1], half[j + 2], half[j + 3]
+        a, b = lines[-j - 1], lines[j + 1]
+        c, d = lines[-j - 2], lines[j + 2]
+        e, f = lines[-j - 3], lines[j + 3]
+        first = half[j + 1]
+        second = half[j + 2]
+        third = half[j + 3]
         for x in range(n):
             out[x] += first * (a[x] + b[x]) + second * (c[x] + d[x]) + third * (e[x] + f[x])
         j += 3
 
 
 def smooth_at(const float[:, ::1] image, double sigma, const Py_ssize_t[::1] pixels, float[::1] out):
-    """Write what `smooth` gives at some flat indices. O(sigma ** 2) each."""
-    cdef Py_ssize_t height = image.shape[0], width = image.shape[1], reach = _reach(sigma), i, x, y, cx, cy
+    """Write what `smooth` gives at some flat indices on the image. O(sigma ** 2) each."""
+    cdef Py_ssize_t height = image.shape[0], width = image.shape[1]
+    cdef Py_ssize_t reach = _reach(sigma)
+    cdef Py_ssize_t i, x, y, cx, cy
     cdef float* half = _half_gaussian(sigma)
     cdef double total
     with nogil:
         for i in range(pixels.shape[0]):
-            cy, cx, total = pixels[i] // width, pixels[i] % width, 0
+            cy, cx = pixels[i] // width, pixels[i] % width
+            total = 0
             for y in range(max(cy - reach, 0), min(cy + reach + 1, height)):
                 for x in range(max(cx - reach, 0), min(cx + reach + 1, width)):
                     total += half[max(y - cy, cy - y)] * half[max(x - cx, cx - x)] * image[y, x]
@@ -116,7 +141,8 @@ def shrink(const float[:, ::1] image, Py_ssize_t factor, float[:, ::1] out):
 
 
 cdef int shrink_plane(Plane image, Py_ssize_t factor, float* out) except -1 nogil:
-    cdef Py_ssize_t cells = (image.width + factor - 1) // factor, y, row
+    cdef Py_ssize_t cells = (image.width + factor - 1) // factor
+    cdef Py_ssize_t y, row
     cdef float* line = allocate(image.width)
     for row in range((image.height + factor - 1) // factor):
         memset(line, 0, image.width * sizeof(float))
@@ -181,11 +207,12 @@ cdef int expand_plane(Plane grid, Py_ssize_t factor, Plane out, Py_ssize_t top, 
 
 
 cdef Rows start_rows(Plane grid, Py_ssize_t factor, Py_ssize_t width, bint extrapolate, float* room) noexcept nogil:
-    """``room`` holds three rows of the image."""
-    cdef Rows rows = Rows(grid, factor, width, -2, extrapolate, room, room + width, room + 2 * width)
+    """Prepare to interpolate a grid onto rows ``width`` pixels long. ``room`` holds three such rows."""
+    cdef Py_ssize_t no_row = -2  # neither a row of the grid, nor the one before its first
+    cdef Rows rows = Rows(grid, factor, width, no_row, extrapolate, room, room + width, room + 2 * width)
     cdef Py_ssize_t x
     for x in range(width):
-        if 2 * factor <= x < (grid.width - 1) * factor:
+        if 2 * factor <= x < (grid.width - 1) * factor:  # away from the ends, the shares repeat
             rows.shares[x] = rows.shares[x - factor]
         else:
             _locate(x, factor, grid.width, extrapolate, &rows.shares[x])
@@ -193,15 +220,16 @@ cdef Rows start_rows(Plane grid, Py_ssize_t factor, Py_ssize_t width, bint extra
 
 
 cdef void expand_row(Rows* rows, Py_ssize_t y, float* out) noexcept nogil:
+    """Write row y of the image. Rows that are asked for in rising order share most of the work."""
     cdef float share
     cdef Py_ssize_t cell = _locate(y, rows.factor, rows.grid.height, rows.extrapolate, &share)
-    if cell == rows.held + 1:
+    if cell == rows.lower_row + 1:
         rows.lower, rows.upper = rows.upper, rows.lower
-    elif cell != rows.held:
+    elif cell != rows.lower_row:
         _stretch(rows, cell, rows.lower)
-    if cell != rows.held:
+    if cell != rows.lower_row:
         _stretch(rows, cell + (rows.grid.height > 1), rows.upper)
-    rows.held = cell
+    rows.lower_row = cell
     _blend(rows.lower, rows.upper, share, out, rows.width)
 
 
@@ -213,6 +241,7 @@ cdef wide _blend(const float* lower, const float* upper, float share, own out, P
 
 cdef inline Py_ssize_t _locate(Py_ssize_t pixel, Py_ssize_t factor, Py_ssize_t cells, bint extrapolate,
                                float* share) noexcept nogil:
+    """Return the first of the two cells between which a pixel lies, and write the second one's share."""
     cdef double place = (pixel + 0.5) / factor - 0.5
     cdef Py_ssize_t cell = max(min(<Py_ssize_t>floor(place), cells - 2), 0)
     share[0] = place - cell if extrapolate else min(max(place - cell, 0.0), 1.0)
@@ -221,14 +250,17 @@ cdef inline Py_ssize_t _locate(Py_ssize_t pixel, Py_ssize_t factor, Py_ssize_t c
 
 cdef wide _stretch(const Rows* rows, Py_ssize_t row, own out) noexcept nogil:
     """Interpolate one row of the grid along its length."""
-    cdef Py_ssize_t cell, x, start = 0, stop, last = max(rows.grid.width - 2, 0)
+    cdef Py_ssize_t last = max(rows.grid.width - 2, 0)
+    cdef Py_ssize_t start = 0
+    cdef Py_ssize_t cell, x, stop
     cdef const float* values = rows.grid.pixels + row * rows.grid.width
     cdef const float* shares = rows.shares
     cdef float value, rise
     for cell in range(last + 1):
         stop = rows.width if cell == last else min((cell + 1) * rows.factor + rows.factor // 2, rows.width)
-        value, rise = values[cell], values[cell + (rows.grid.width > 1)] - values[cell]
-        if stop - start == 8:
+        value = values[cell]
+        rise = values[cell + (rows.grid.width > 1)] - value
+        if stop - start == 8:  # the usual length, which is vectorised if it is known when compiling
             for x in range(8):
                 out[start + x] = value + shares[start + x] * rise
         else:

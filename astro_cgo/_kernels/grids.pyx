@@ -1,4 +1,7 @@
-"""Surfaces and rank filters on coarse grids. Each is O(cells), with at most three grids of scratch."""
+"""Surfaces and rank filters on coarse grids.
+
+Each is O(cells), with at most 16 bytes of scratch a cell. The grids of one call have one shape, and are not empty.
+"""
 
 from libc.stdlib cimport free
 from libc.string cimport memcpy
@@ -9,7 +12,7 @@ from .planes cimport Plane, allocate, like, own, plane, wide
 cdef enum:
     CELL = 4  # blocks to a side of the cells on which smooth surfaces are fitted
 
-cdef float TRUST = 0.02
+cdef float COARSE_WEIGHT = 0.02  # of the mean at twice the scale, where full data has 1; chosen by trial
 
 
 def dilate(float[:, ::1] grid):
@@ -19,7 +22,9 @@ def dilate(float[:, ::1] grid):
 
 
 cdef int dilate_plane(Plane grid) except -1 nogil:
-    cdef Py_ssize_t width = grid.width, y
+    """Take the greatest of three along each row, and then down each column."""
+    cdef Py_ssize_t width = grid.width
+    cdef Py_ssize_t y
     cdef float* across = allocate(grid.height * width)
     cdef float* row
     for y in range(grid.height):
@@ -41,13 +46,15 @@ cdef wide _greatest(const float* a, const float* b, const float* c, own out, Py_
 
 
 cdef inline Py_ssize_t _mirror(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
+    """Reflect an index, at most 2 beyond either end, about the outer elements."""
     index = max(index, -index)
     return min(index, max(2 * size - 2 - index, index + 2 - 2 * size), size - 1)
 
 
 cdef int median_of_five(Plane grid, bint down, float* out) except -1 nogil:
     """Write the running median of 5 down each column, or along each row, mirrored at the ends."""
-    cdef Py_ssize_t width = grid.width, y, j
+    cdef Py_ssize_t width = grid.width
+    cdef Py_ssize_t y, j
     cdef float* line = allocate(width + 4)
     cdef const float* lines[5]
     for y in range(grid.height):
@@ -56,7 +63,8 @@ cdef int median_of_five(Plane grid, bint down, float* out) except -1 nogil:
         if not down:
             memcpy(line + 2, grid.pixels + y * width, width * sizeof(float))
             for j in range(2):
-                line[j], line[width + 2 + j] = line[2 + _mirror(j - 2, width)], line[2 + _mirror(width + j, width)]
+                line[j] = line[2 + _mirror(j - 2, width)]
+                line[width + 2 + j] = line[2 + _mirror(width + j, width)]
         _middle(lines[0], lines[1], lines[2], lines[3], lines[4], out + y * width, width)
     free(line)
     return 0
@@ -64,10 +72,12 @@ cdef int median_of_five(Plane grid, bint down, float* out) except -1 nogil:
 
 cdef wide _middle(const float* a, const float* b, const float* c, const float* d, const float* e, own out,
                   Py_ssize_t n) noexcept nogil:
+    """Write the median of five lines: that of the fifth and the middle two of the others."""
     cdef Py_ssize_t x
     cdef float low, high
     for x in range(n):
-        low, high = max(min(a[x], b[x]), min(c[x], d[x])), min(max(a[x], b[x]), max(c[x], d[x]))
+        low = max(min(a[x], b[x]), min(c[x], d[x]))
+        high = min(max(a[x], b[x]), max(c[x], d[x]))
         out[x] = max(min(low, high), min(max(low, high), e[x]))
 
 
@@ -84,7 +94,8 @@ cdef int running_median(Plane grid) except -1 nogil:
 
 def sort_rows(float[:, ::1] rows):
     """Sort each column of a few long rows, by odd-even transposition. O(rows ** 2) a column."""
-    cdef Py_ssize_t count = rows.shape[0], turn, y
+    cdef Py_ssize_t count = rows.shape[0]
+    cdef Py_ssize_t turn, y
     with nogil:
         for turn in range(count if rows.shape[1] else 0):
             for y in range(turn % 2, count - 1, 2):
@@ -106,32 +117,38 @@ def smooth_across_gaps(const float[:, ::1] weighted, const float[:, ::1] weights
     on, which carries the surface smoothly across gaps of any size.
     """
     with nogil:
-        _bridge(plane(weighted), plane(weights).pixels, sigma, TRUST, plane(out).pixels)
+        _mean_across_gaps(plane(weighted), plane(weights).pixels, sigma, COARSE_WEIGHT, plane(out).pixels)
 
 
-cdef int _bridge(Plane weighted, float* weights, double sigma, float trust, float* out) except -1 nogil:
-    """It calls itself once for each halving of the grid."""
-    cdef Py_ssize_t n = weighted.height * weighted.width, i
-    cdef double total = 0, weight = 0
-    if max(weighted.height, weighted.width) <= 2 * sigma + 1:
+cdef int _mean_across_gaps(Plane weighted, float* weights, double sigma, float coarse_weight,
+                           float* out) except -1 nogil:
+    """Blend the smoothed grid with the same result on a grid of half the size. It recurses once for each halving."""
+    cdef Py_ssize_t n = weighted.height * weighted.width
+    cdef Py_ssize_t i
+    cdef double total = 0
+    cdef double total_weight = 0
+    if max(weighted.height, weighted.width) <= 2 * sigma + 1:  # the Gaussian covers the whole grid
         for i in range(n):
-            total, weight = total + weighted.pixels[i], weight + weights[i]
+            total += weighted.pixels[i]
+            total_weight += weights[i]
         for i in range(n):
-            out[i] = total / max(weight, 1e-20)
+            out[i] = total / max(total_weight, 1e-20)
         return 0
     cdef Plane half = Plane(NULL, (weighted.height + 1) // 2, (weighted.width + 1) // 2)
-    cdef float* room = allocate(3 * n)
+    cdef float* sums = allocate(3 * n)
+    cdef float* sum_weights = sums + n
+    cdef float* coarse = sums + 2 * n
     try:
-        shrink_plane(weighted, 2, room)
-        shrink_plane(like(weighted, weights), 2, room + n)
-        _bridge(like(half, room), room + n, sigma, trust / 2, room + 2 * n)
-        expand_plane(like(half, room + 2 * n), 2, like(weighted, out), 0, False)
-        smooth_plane(weighted, sigma, room)
-        smooth_plane(like(weighted, weights), sigma, room + n)
+        shrink_plane(weighted, 2, sums)
+        shrink_plane(like(weighted, weights), 2, sum_weights)
+        _mean_across_gaps(like(half, sums), sum_weights, sigma, coarse_weight / 2, coarse)
+        expand_plane(like(half, coarse), 2, like(weighted, out), 0, False)
+        smooth_plane(weighted, sigma, sums)
+        smooth_plane(like(weighted, weights), sigma, sum_weights)
         for i in range(n):
-            out[i] = (room[i] + trust * out[i]) / (room[n + i] + trust)
+            out[i] = (sums[i] + coarse_weight * out[i]) / (sum_weights[i] + coarse_weight)
     finally:
-        free(room)
+        free(sums)
     return 0
 
 
@@ -142,38 +159,61 @@ def fit_surface(const float[:, ::1] values, const float[:, ::1] weights, double 
 
 
 cdef int surface(Plane values, const float* weights, double sigma, float* out) except -1 nogil:
-    """``out`` may be the values' own pixels."""
+    """Do what `fit_surface` does. ``out`` may be the values' own pixels."""
     cdef Plane cells = Plane(NULL, (values.height + CELL - 1) // CELL, (values.width + CELL - 1) // CELL)
-    cdef Py_ssize_t n = cells.height * cells.width, i
-    cdef float* room = allocate(3 * n)
+    cdef Py_ssize_t n = cells.height * cells.width
+    cdef Py_ssize_t i
+    cdef float* weighted = allocate(3 * n)
+    cdef float* cell_weights = weighted + n
+    cdef float* fitted = weighted + 2 * n
     try:
         for i in range(values.height * values.width):
             out[i] = values.pixels[i] * weights[i]
-        shrink_plane(like(values, out), CELL, room)
-        shrink_plane(like(values, <float*>weights), CELL, room + n)
-        _bridge(like(cells, room), room + n, sigma, TRUST, room + 2 * n)
-        expand_plane(like(cells, room + 2 * n), CELL, like(values, out), 0, False)
+        shrink_plane(like(values, out), CELL, weighted)
+        shrink_plane(like(values, <float*>weights), CELL, cell_weights)
+        _mean_across_gaps(like(cells, weighted), cell_weights, sigma, COARSE_WEIGHT, fitted)
+        expand_plane(like(cells, fitted), CELL, like(values, out), 0, False)
     finally:
-        free(room)
+        free(weighted)
     return 0
 
 
 cdef void flat_surface(Plane values, const float* weights, float* out) noexcept nogil:
     """Write the weighted least-squares plane; it is level along a direction that the weights leave open."""
     cdef int x, y
-    cdef double w, v, n = 1e-30, sx = 0, sy = 0, sv = 0, xx = 0, xy = 0, yy = 0, xv = 0, yv = 0, across, down
-    cdef double row_n, row_x, row_v
+    cdef double weight, value, row_weight, row_x, row_value
+    cdef double total = 1e-30, sum_x = 0, sum_y = 0, sum_value = 0  # all sums are weighted
+    cdef double xx = 0, xy = 0, yy = 0, x_value = 0, y_value = 0
     for y in range(values.height):
-        row_n = row_x = row_v = 0
+        row_weight = row_x = row_value = 0
         for x in range(values.width):
-            w, v = weights[y * values.width + x], values.pixels[y * values.width + x]
-            row_n, row_x, row_v, xx, xv = row_n + w, row_x + w * x, row_v + w * v, xx + w * x * x, xv + w * x * v
-        n, sx, sy, sv = n + row_n, sx + row_x, sy + row_n * y, sv + row_v
-        xy, yy, yv = xy + row_x * y, yy + row_n * y * y, yv + row_v * y
-    xx, xy, yy = xx - sx * sx / n + 1, xy - sx * sy / n, yy - sy * sy / n + 1
-    xv, yv = xv - sx * sv / n, yv - sy * sv / n
-    across, down = (xv * yy - yv * xy) / (xx * yy - xy * xy), (yv * xx - xv * xy) / (xx * yy - xy * xy)
+            weight = weights[y * values.width + x]
+            value = values.pixels[y * values.width + x]
+            row_weight += weight
+            row_x += weight * x
+            row_value += weight * value
+            xx += weight * x * x
+            x_value += weight * x * value
+        total += row_weight
+        sum_x += row_x
+        sum_y += row_weight * y
+        sum_value += row_value
+        xy += row_x * y
+        yy += row_weight * y * y
+        y_value += row_value * y
+
+    # The moments about the centroid. The 1 that is added to each variance keeps the equations solvable.
+    xx = xx - sum_x * sum_x / total + 1
+    yy = yy - sum_y * sum_y / total + 1
+    xy -= sum_x * sum_y / total
+    x_value -= sum_x * sum_value / total
+    y_value -= sum_y * sum_value / total
+    cdef double determinant = xx * yy - xy * xy
+    cdef double x_slope = (x_value * yy - y_value * xy) / determinant
+    cdef double y_slope = (y_value * xx - x_value * xy) / determinant
+    cdef double intercept = (sum_value - x_slope * sum_x - y_slope * sum_y) / total
+    cdef double row_start
     for y in range(values.height):
-        w = (sv - across * sx - down * sy) / n + down * y
+        row_start = intercept + y_slope * y
         for x in range(values.width):
-            out[y * values.width + x] = w + across * x
+            out[y * values.width + x] = row_start + x_slope * x

@@ -1,6 +1,6 @@
 from numpy.typing import NDArray
 
-def suppress(circles: NDArray, order: NDArray, least: float, kept: NDArray) -> None: ...
+def suppress(circles: NDArray, order: NDArray, min_radius: float, kept: NDArray) -> None: ...
 def paste(
     masks: NDArray,
     windows: NDArray,
@@ -9,7 +9,7 @@ def paste(
     fringe: float,
     highest: NDArray,
     owners: NDArray,
-    under: NDArray,
+    previous_owner: NDArray,
 ) -> None: ...
 def bilinear_rows(
     boxes: NDArray, levels: NDArray, points: NDArray, pyramid: NDArray, rows: NDArray, weights: NDArray

@@ -5,7 +5,8 @@ from libc.stdlib cimport malloc
 
 # A function that returns `wide` is compiled several times where the platform allows it, and its widest
 # form is chosen at run time. All do the same operations in the same order, so results are identical.
-# No other pointer in use reaches what an `own` one does.
+# `own` and `own_labels` are C's restrict pointers: no other pointer in use reaches the same memory,
+# which lets the compiler vectorise a loop that writes through one.
 cdef extern from *:
     """
     #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
@@ -22,18 +23,19 @@ cdef extern from *:
     ctypedef int32_t* own_labels "astro_cgo_own_labels"
 
 cdef enum:
-    SIDE = 8  # of a block
+    SIDE = 8  # of a block, in pixels
     LANES = 16  # a sum is kept in this many parts, so that it can be vectorised without being reordered
 
 cdef enum:  # the planes of a band's grids of blocks
     MEAN, VARIANCE, COVERAGE, SKY, CURVATURE, NOISE
 
-cdef struct Plane:
+cdef struct Plane:  # a contiguous image that someone else owns
     float* pixels
     Py_ssize_t height, width
 
 
 cdef inline Plane plane(const float[:, ::1] image) noexcept nogil:
+    """Return a view of an image; an empty one has no pixels to point at."""
     cdef Plane whole = Plane(NULL, image.shape[0], image.shape[1])
     if whole.height and whole.width:
         whole.pixels = <float*>&image[0, 0]
@@ -41,6 +43,7 @@ cdef inline Plane plane(const float[:, ::1] image) noexcept nogil:
 
 
 cdef inline Plane like(Plane other, float* pixels) noexcept nogil:
+    """Return some pixels as an image of another's shape."""
     return Plane(pixels, other.height, other.width)
 
 
@@ -54,7 +57,7 @@ cdef inline float* allocate(Py_ssize_t count) except NULL nogil:
 
 
 cdef inline float clip(float value, float low, float high) noexcept nogil:
-    """NaN stays NaN."""
+    """Return the nearest value from ``low`` to ``high``. NaN stays NaN."""
     value = low if value < low else value
     return high if value > high else value
 

@@ -1,13 +1,14 @@
 from numpy.typing import NDArray
 
-def fit_nodes(
+def fit_candidates(
     image: NDArray,
     residual: NDArray,
-    brightest: NDArray,
+    owner_light: NDArray,
     owners: NDArray,
-    nodes: NDArray,
-    first: int,
-    grain: float,
+    candidates: NDArray,
+    first_label: int,
+    filtered_psf_sigma: float,
     isophote: float,
+    parameters: dict[str, float],
     out: NDArray,
 ) -> None: ...

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from ..astrometry.grid import Grid
 from ..astrometry.sizes import in_pixels
 from ..errors import InputError, InputTypeError, TooLargeError
+from ..filtering.channels import FWHM_RANGE
 from ..image.band import Observation
 from ..image.inputs import per_band
 from ..image.limits import check_size
 
-# In pixels. Outside these a size is surely a mistake, such as one in the wrong unit.
-FWHM_RANGE = (0.5, 100)
+# In pixels. Outside this a size is surely a mistake, such as one in the wrong unit.
 APERTURE_RANGE = (0.1, 500)
 
 

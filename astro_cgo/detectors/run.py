@@ -11,10 +11,11 @@ from .._threads import Threads
 from ..calibration.calibrate import calibrate
 from ..calibration.image import CalibratedImage
 from ..filtering.channels import Channels, make_channels
+from ..filtering.parameters import DEFAULT_FILTERING, FilterParameters
 from ..image.band import Observation, union
 from ..segmentation.footprints import divide, find_islands, whole_islands
 from ..segmentation.segments import Segments
-from .saturation import join_pieces
+from .saturation import DEFAULT_SATURATION, SaturationParameters, join_pieces
 
 NO_DEBLENDING = 1.0  # as a contrast: no part has all the light of its group
 
@@ -39,6 +40,8 @@ class Job:
         The areas in pixels that a connected group of sources needs, and a source within one.
     alpha, contrast, connectivity
         As for `~astro_cgo.Detector`.
+    filtering, saturation
+        The tunable numbers of the steps before and after ``segment``.
     """
 
     segment: Callable[[Channels, int, Threads], Segments]
@@ -51,6 +54,8 @@ class Job:
     least_part: int
     contrast: float
     connectivity: int
+    filtering: FilterParameters = DEFAULT_FILTERING
+    saturation: SaturationParameters = DEFAULT_SATURATION
 
     @property
     def has_limits(self) -> bool:
@@ -78,13 +83,15 @@ def find_sources(image: CalibratedImage, job: Job, threads: Threads) -> Found:
     if image.usable:
         # Pipelines that give a threshold have smoothed the image already.
         smoothed = job.footprint is not None
-        channels = make_channels(image, job.alpha, threads, smoothed=smoothed, coadd=job.needs_coadd)
+        channels = make_channels(
+            image, job.alpha, threads, smoothed=smoothed, coadd=job.needs_coadd, parameters=job.filtering
+        )
         weights = channels.weights
         snr = channels.matched
         segments = job.segment(channels, job.connectivity, threads)
         unknown = union(*(mask for band in image.bands for mask in (band.missing, band.saturated)))
         if unknown is not None:
-            segments = join_pieces(segments, unknown, channels)
+            segments = join_pieces(segments, unknown, channels, job.saturation)
     else:
         weights = np.zeros((0, 1, 1), np.float32)
         snr = np.zeros(image.shape, np.float32)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +11,18 @@ from numpy.typing import NDArray
 from .._kernels import channels as kernels
 from .._threads import Threads
 from ..calibration.image import CalibratedBand, CalibratedImage
+from ..errors import InputError
 from ..image.filters import FWHM_PER_SIGMA, smooth, white_noise_gain
-from .significance import CHI_SHARE, LINEAR_SHARE, chi_level, gaussian_level, with_skew
+from .parameters import DEFAULT_FILTERING, FilterParameters
+from .significance import chi_threshold, gaussian_threshold, with_skew
 
-DEFAULT_ALPHA = 2e-6
-WIDTH = 1.1  # of a typical faint source, in PSFs
+DEFAULT_ALPHA = 2e-6  # false sources for each pixel of empty sky: two in a megapixel
+FWHM_RANGE = (0.5, 100)  # pixels: a width that a user gives outside this is surely a mistake, such as a wrong unit
+MAX_FWHM = 1e4  # pixels, for a band of any origin, such as a coarse one on a fine grid; the filter's cost grows with it
+CORRELATION_RANGE = (1e-3, 0.99)  # of adjacent pixels; keeps its logarithm finite and negative
+PIXEL_VARIANCE = 0.1  # square pixels: about 1/12, that of a pixel's own top-hat
+# A 2-D Gaussian filter multiplies the skewness of white noise by this, times its gain for the standard deviation.
+FILTERED_SKEW = 4 / 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,8 @@ class Channels:
         The value in ``matched`` of even light of one sigma a pixel, in the combined bands.
     coadd : ndarray or None
         If asked for, the combined bands before filtering, in those sigmas.
+    parameters : `FilterParameters`
+        Those that it was made with, which also govern the channels that are derived from it.
     """
 
     matched: NDArray
@@ -58,66 +68,155 @@ class Channels:
     filter_sigma: float
     pixel_noise: float
     coadd: NDArray | None
+    parameters: FilterParameters
 
     @property
     def filtered_psf_sigma(self) -> float:
-        """The sigma of a point source in ``matched``."""
+        """The sigma of a point source in ``matched``, in pixels."""
         return float(np.hypot(self.psf_sigma, self.filter_sigma))
 
     def colours(self, x: NDArray, y: NDArray) -> NDArray:
-        """Return each band's S/N at some places, with the bands along a new first axis."""
+        """Return each band's S/N at the pixels nearest to some places, with the bands along a new first axis."""
         height, width = self.matched.shape
-        rows, columns = (np.minimum(np.maximum(a + 0.5, 0), n - 1).astype(int) for a, n in ((y, height), (x, width)))
+        rows = np.minimum(np.maximum(y + 0.5, 0), height - 1).astype(int)
+        columns = np.minimum(np.maximum(x + 0.5, 0), width - 1).astype(int)
         return (self.bands[:, rows, columns].T / self.band_noise).T
 
 
-def _filter_widths(band: CalibratedBand, smoothed: bool) -> tuple[float, float, float]:
-    """Return the sigmas of a band's PSF and of its filter, and the variance by which its noise was smoothed."""
-    # The best filter for a Gaussian source of sigma s, in noise smoothed by c, has sigma**2 = s**2 - 2 c**2.
-    psf, rho = band.fwhm / FWHM_PER_SIGMA, min(max(band.noise_stats.correlation, 1e-3), 0.99)
-    smoothing = -0.25 / math.log(rho) * min(rho / 0.4, 1)
-    return psf, max((WIDTH * psf) ** 2 - 2 * smoothing, ((0.3 if smoothed else 0.9) * psf) ** 2) ** 0.5, smoothing
+class _BandFilter(NamedTuple):
+    """The Gaussians of one band, in pixels: its PSF, its filter, and that by which its noise was smoothed."""
+
+    psf_sigma: float
+    filter_sigma: float
+    noise_blur_variance: float
 
 
 def make_channels(
-    image: CalibratedImage, alpha: float, threads: Threads, *, smoothed: bool = False, coadd: bool = False
+    image: CalibratedImage,
+    alpha: float,
+    threads: Threads,
+    *,
+    smoothed: bool = False,
+    coadd: bool = False,
+    parameters: FilterParameters = DEFAULT_FILTERING,
 ) -> Channels:
-    """Filter and combine the bands; ``smoothed`` data need little filtering."""
-    widths, count = [_filter_widths(band, smoothed) for band in image.usable], len(image.usable)
-    bands, matched = np.empty_like(image.snr), np.empty(image.shape, np.float32)
-    noise, skew = np.empty((2, count))
-    for row, (band, (_, blur, _)) in enumerate(zip(image.usable, widths, strict=True)):
-        filtered, white = smooth(band.snr, blur, threads, out=bands[row]), white_noise_gain(blur)
-        noise[row] = max(kernels.sample_scatter(filtered, image.sky_sample.outside(band.missing).pixels), white)
-        skew[row] = 4 / 3 * white * band.noise_stats.skewness
+    """Filter each band for compact sources, combine the bands, and find the S/N that noise passes at a rate ``alpha``.
 
-    colour = _typical_colour(bands, noise, image.bright_blocks) if image.colour is None else image.colour
+    Data that are ``smoothed`` already get little filtering. ``coadd`` asks for `Channels.coadd`.
+    """
+    filters = [_choose_filter(band, smoothed, parameters) for band in image.usable]
+    bands, band_noise, band_skew = _filter_bands(image, filters, threads)
+    colour = image.colour
+    if colour is None:
+        colour = _typical_colour(bands, band_noise, image.bright_blocks, parameters)
     weights = image.depth * colour.astype(np.float32)[:, None, None]
     weights /= np.maximum(np.sqrt((weights * weights).sum(0)), 1e-9)
-    sample, shares = image.sky_sample.outside(image.missing), colour * colour
-    scatter, across, down = kernels.combined_noise(bands, noise, weights, *sample)  # the bands may share noise
-    psf, blur = ((shares @ np.array(widths)[:, :2] ** -2) ** -0.5).tolist()
-    scatter, smoothing = max(scatter, 1.0), max(width[2] for width in widths)
-    roughness = max(across * down / scatter**2, 0.25 / (blur**2 + smoothing + 0.1))
 
-    share, penalty = 1.5 * LINEAR_SHARE if count == 1 else LINEAR_SHARE, math.inf
-    level = with_skew(gaussian_level(alpha * share / roughness), float(shares * colour @ skew))
-    if count > 1:
-        penalty = with_skew(chi_level(alpha * CHI_SHARE / roughness, count), max(skew.tolist())) * scatter - level
-    threads.strips(partial(kernels.combine, bands, noise, weights, 1 / scatter, penalty, level, matched), matched.shape)
-    pixel_noise, total = 1 / float(shares @ noise), None
-    if coadd:
-        total = np.empty_like(matched)
-        threads.strips(
-            partial(kernels.combine, image.snr, noise, weights, 1 / pixel_noise, math.inf, 0, total), total.shape
-        )
+    # The sum's widths are the bands', averaged as inverse variances by each band's share of the squared S/N.
+    shares = colour * colour
+    band_sigmas = np.array([(one.psf_sigma, one.filter_sigma) for one in filters])
+    psf_sigma, filter_sigma = ((shares @ band_sigmas**-2) ** -0.5).tolist()
+    if not math.isfinite(psf_sigma):
+        raise InputError("the bands' colour must be finite, and not zero in every band")
+
+    # The noise of the sum is measured, not derived, as the bands may share noise.
+    sky = image.sky_sample.outside(image.missing)
+    scatter, x_gradient, y_gradient = kernels.combined_noise(bands, band_noise, weights, sky.pixels, sky.blocks)
+    scatter = max(scatter, 1.0)
+    # White noise smoothed by a Gaussian of variance v has a roughness of 0.5 / v. Allow no less than half of that.
+    blur_variance = filter_sigma**2 + max(one.noise_blur_variance for one in filters) + PIXEL_VARIANCE
+    roughness = max(x_gradient * y_gradient / scatter**2, 0.25 / blur_variance)
+
+    threshold, chi_offset = _thresholds(alpha, roughness, scatter, colour, band_skew, parameters)
+    matched = _combine(bands, band_noise, weights, 1 / scatter, threads, chi_offset, threshold)
+    pixel_noise = 1 / float(shares @ band_noise)
     return Channels(
-        matched, sample.pixels, bands, noise, weights, colour, level, roughness, psf, blur, pixel_noise, total
+        matched=matched,
+        sample=sky.pixels,
+        bands=bands,
+        band_noise=band_noise,
+        weights=weights,
+        colour=colour,
+        snr_threshold=threshold,
+        roughness=roughness,
+        psf_sigma=psf_sigma,
+        filter_sigma=filter_sigma,
+        pixel_noise=pixel_noise,
+        coadd=_combine(image.snr, band_noise, weights, 1 / pixel_noise, threads) if coadd else None,
+        parameters=parameters,
     )
 
 
-def _typical_colour(bands: NDArray, noise: NDArray, bright: NDArray) -> NDArray:
+def _choose_filter(band: CalibratedBand, smoothed: bool, parameters: FilterParameters) -> _BandFilter:
+    """Choose the Gaussian that gives a typical faint source the highest S/N in a band's noise."""
+    if not 0 < band.fwhm <= MAX_FWHM:
+        raise InputError(f"the PSF's fwhm must be above 0 and at most {MAX_FWHM:g} pixels, not {band.fwhm!r}")
+    psf_sigma = band.fwhm / FWHM_PER_SIGMA
+
+    # White noise smoothed by a Gaussian of variance v has a correlation of exp(-0.25 / v) between adjacent pixels.
+    lowest, highest = CORRELATION_RANGE
+    correlation = min(max(band.noise_stats.correlation, lowest), highest)
+    noise_blur_variance = -0.25 / math.log(correlation) * min(correlation / parameters.full_correlation, 1)
+
+    # In such noise, the best filter for a Gaussian source of sigma s has the variance s**2 - 2 v.
+    best_variance = (parameters.source_width * psf_sigma) ** 2 - 2 * noise_blur_variance
+    min_width = parameters.min_filter_width_smoothed if smoothed else parameters.min_filter_width
+    filter_sigma = max(best_variance, (min_width * psf_sigma) ** 2) ** 0.5
+    return _BandFilter(psf_sigma, filter_sigma, noise_blur_variance)
+
+
+def _filter_bands(
+    image: CalibratedImage, filters: list[_BandFilter], threads: Threads
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the filtered bands, and the standard deviation and the skewness of each one's noise."""
+    filtered = np.empty_like(image.snr)
+    noise = np.empty(len(filters))
+    skew = np.empty(len(filters))
+    for row, (band, chosen) in enumerate(zip(image.usable, filters, strict=True)):
+        smooth(band.snr, chosen.filter_sigma, threads, out=filtered[row])
+        white_noise = white_noise_gain(chosen.filter_sigma)
+        measured_noise = kernels.sample_scatter(filtered[row], image.sky_sample.outside(band.missing).pixels)
+        noise[row] = max(measured_noise, white_noise)
+        skew[row] = FILTERED_SKEW * white_noise * band.noise_stats.skewness
+    return filtered, noise, skew
+
+
+def _typical_colour(bands: NDArray, noise: NDArray, bright_blocks: NDArray, parameters: FilterParameters) -> NDArray:
     """Return the unit vector of the S/N that the field's bright sources have in each band."""
-    colour = np.full(len(bands), 2 / len(bands) ** 0.5)
-    kernels.add_colours(bands, noise, bright, colour)
+    colour = np.full(len(bands), parameters.flat_colour_weight / len(bands) ** 0.5)
+    kernels.add_colours(bands, noise, bright_blocks, colour)
     return colour / (colour @ colour) ** 0.5
+
+
+def _thresholds(
+    alpha: float, roughness: float, scatter: float, colour: NDArray, band_skew: NDArray, parameters: FilterParameters
+) -> tuple[float, float]:
+    """Return the S/N at which the bands' sum is significant, and by how much their chi must exceed that to be so.
+
+    With one band there is no chi, and the excess is infinite.
+    """
+    n_bands = len(colour)
+    linear_share = parameters.linear_share
+    if n_bands == 1:
+        linear_share *= parameters.single_band_factor
+    skew_of_sum = float((colour * colour * colour) @ band_skew)
+    threshold = with_skew(gaussian_threshold(alpha * linear_share / roughness), skew_of_sum)
+    if n_bands == 1:
+        return threshold, math.inf
+    chi = chi_threshold(alpha * parameters.chi_share / roughness, n_bands)
+    return threshold, with_skew(chi, max(band_skew.tolist())) * scatter - threshold
+
+
+def _combine(
+    bands: NDArray,
+    noise: NDArray,
+    weights: NDArray,
+    scale: float,
+    threads: Threads,
+    chi_offset: float = math.inf,
+    snr_threshold: float = 0.0,
+) -> NDArray:
+    """Return the bands' weighted sum times ``scale`` or, where that is higher, their chi less ``chi_offset``."""
+    out = np.empty(bands.shape[1:], np.float32)
+    threads.strips(partial(kernels.combine, bands, noise, weights, scale, chi_offset, snr_threshold, out), out.shape)
+    return out

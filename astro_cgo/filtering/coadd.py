@@ -25,6 +25,7 @@ def detection_image(image: CalibratedImage, weights: NDArray, threads: Threads) 
         rows = total[y0:y1]
         covered = np.zeros(rows.shape, bool)
         for band, inverse, weight in zip(bands, inverse_noise, weights, strict=True):
+            # The noise is scaled to order 1 for the interpolation, which is in float32, and the data with it.
             snr = expand(inverse, BLOCK, rows.shape, y0)
             snr *= band.data[y0:y1] * float(1 / band.block_noise.max())
             good = True if band.missing is None else ~band.missing[y0:y1]

@@ -1,4 +1,7 @@
-"""The branches of the max-tree of one channel."""
+"""The peaks of an image, their watershed basins, and the branches of its max-tree.
+
+Images are float32 and hold no NaN. Pixels are 8-connected.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,15 +15,65 @@ from .._threads import SERIAL, Threads
 from ..segmentation.forest import roots
 
 
+class Basins(NamedTuple):
+    """An image cut into the basins of its peaks, above a floor.
+
+    Attributes
+    ----------
+    peaks : ndarray
+        The flat index of each peak, in raster order.
+    labels : (y, x) ndarray
+        For each pixel, 1 + the peak that it climbs to; 0 at or below the floor.
+    strip_pixels : list of ndarray
+        The flat indices of the pixels above the floor, strip by strip.
+    pairs : (n, 2) ndarray
+        The labels of basins that touch. A pair may be listed more than once.
+    pass_levels : ndarray
+        The level at which each pair touches, from the highest down.
+    """
+
+    peaks: NDArray
+    labels: NDArray
+    strip_pixels: list[NDArray]
+    pairs: NDArray
+    pass_levels: NDArray
+
+
+class MainBranches(NamedTuple):
+    """A pruned max-tree in which, wherever two branches join, the one with more flux goes on.
+
+    Attributes
+    ----------
+    merged_into : ndarray
+        For each branch, the kept one that it was given to, or itself.
+    flux, saddle, neighbour : ndarray
+        For a kept branch: its light down to its saddle, and that saddle and its neighbour as in `Branches`.
+    """
+
+    merged_into: NDArray
+    flux: NDArray
+    saddle: NDArray
+    neighbour: NDArray
+
+
 @dataclass(frozen=True)
 class Branches:
     """A max-tree cut into branches, one for each peak above a floor.
 
-    A branch runs from its peak down to its ``saddle``, the level at which its component joins that
-    of a higher peak, in the basin of branch ``neighbour``. Where it joins none above the floor, the
-    saddle is the floor and the neighbour is -1. ``basins`` labels each pixel above the floor with
-    1 + the branch that it climbs to. ``peaks`` are flat pixel indices, in raster order. ``members``
-    lists the pixels above the floor, strip by strip.
+    A branch runs from its peak down to the level at which its component joins that of a higher peak.
+
+    Attributes
+    ----------
+    peaks, height : ndarray
+        The flat index of each peak, in raster order, and the image's value there.
+    saddle : ndarray
+        The level at which the branch ends; the floor if it joins no other above that.
+    neighbour : ndarray
+        The branch whose basin lies across the saddle, or -1.
+    basins : (y, x) ndarray
+        For each pixel, 1 + the branch that it climbs to; 0 at or below the floor.
+    strip_pixels : list of ndarray
+        The flat indices of the pixels above the floor, strip by strip.
     """
 
     peaks: NDArray
@@ -28,92 +81,87 @@ class Branches:
     saddle: NDArray
     neighbour: NDArray
     basins: NDArray
-    members: list[NDArray]
+    strip_pixels: list[NDArray]
 
     @property
     def prominence(self) -> NDArray:
+        """How far each peak stands above its saddle."""
         return self.height - self.saddle
 
-    def main_branches(self, image: NDArray, floor: float, kept: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        """Cut the tree anew, so that the branch with more light goes on wherever two join.
+    def main_branches(self, image: NDArray, floor: float, kept: NDArray) -> MainBranches:
+        """Give the branches that are not ``kept`` to their neighbours, and rank the rest by flux instead of height.
 
-        A galaxy then goes on past a brighter star that lies on it. Branches that are not ``kept``
-        are first given to their neighbours. Return, for each branch, the one that it was given to
-        and, where that is itself, its light down to its new saddle, that saddle and its neighbour.
+        A galaxy then goes on past a brighter star that lies on it.
         """
-        holder = roots(np.where(kept, -1, self.neighbour))
-        light = np.zeros(len(holder))
-        for members in self.members:
-            trees.weigh_basins(image.reshape(-1), self.basins.reshape(-1), members, light)
-        light = np.bincount(holder, light, len(holder)).astype(float)
+        merged_into = roots(np.where(kept, -1, self.neighbour))
+        count = len(merged_into)
+        basin_flux = np.zeros(count)
+        for pixels in self.strip_pixels:
+            trees.sum_basins(image.reshape(-1), self.basins.reshape(-1), pixels, basin_flux)
+        flux = np.bincount(merged_into, basin_flux, count).astype(float)
+
+        # The kept branches' saddles are the only passes left. Take them from the highest down, as labels.
         joined = np.flatnonzero(kept & (self.neighbour >= 0))
         joined = joined[np.argsort(-self.saddle[joined], kind="stable")]
-        pairs = np.array([joined, holder[self.neighbour[joined]]], np.int32).T.copy() + 1
-        saddle, neighbour = np.full_like(self.saddle, floor), np.full_like(self.neighbour, -1)
-        trees.join_basins(pairs, self.saddle[joined], light, True, saddle, neighbour)
-        return holder, light, saddle, neighbour
+        across = merged_into[self.neighbour[joined]]
+        pairs = np.array([joined, across], np.int32).T.copy() + 1
+        saddle = np.full_like(self.saddle, floor)
+        neighbour = np.full_like(self.neighbour, -1)
+        trees.join_basins(pairs, self.saddle[joined], flux, True, saddle, neighbour)
+        return MainBranches(merged_into, flux, saddle, neighbour)
 
 
-def locate(image: NDArray, peaks: NDArray) -> NDArray:
-    """Return the (x, y) of some peaks, given by flat index, from a parabola along each axis."""
-    places = np.empty((len(peaks), 2))
-    trees.locate(image, peaks, places)
-    return places
-
-
-def _point_uphill(image: NDArray, floor: float, rows: NDArray, y0: int, y1: int) -> tuple[NDArray, NDArray]:
-    """Return a strip's pixels above the floor, and its peaks."""
-    members = np.empty(rows.size, np.int32)
-    peaks = np.empty((len(rows) + 1) * (rows.shape[1] + 1) // 4 + 1, np.intp)
-    count, summits = trees.point_uphill(image, floor, rows, y0, y1, members, peaks)
-    return members[:count].copy(), peaks[:summits].copy()
+def _point_uphill(image: NDArray, floor: float, pointers: NDArray, y0: int, y1: int) -> tuple[NDArray, NDArray]:
+    """Point each pixel of a strip at its highest neighbour. Return the pixels above the floor, and the peaks."""
+    height, width = pointers.shape
+    pixels = np.empty(pointers.size, np.int32)
+    peaks = np.empty((height + 1) * (width + 1) // 4 + 1, np.intp)  # no two peaks touch
+    n_pixels, n_peaks = trees.point_uphill(image, floor, pointers, y0, y1, pixels, peaks)
+    return pixels[:n_pixels].copy(), peaks[:n_peaks].copy()
 
 
 def find_peaks(image: NDArray, floor: float, threads: Threads = SERIAL) -> NDArray:
-    """Return the flat indices of a float32 image's peaks above ``floor``."""
+    """Return the flat indices of an image's peaks above ``floor``, in raster order."""
 
     def search(y0: int, y1: int) -> NDArray:
-        return _point_uphill(image, floor, np.empty((y1 - y0, image.shape[1]), np.int32), y0, y1)[1]
+        pointers = np.empty((y1 - y0, image.shape[1]), np.int32)
+        _, peaks = _point_uphill(image, floor, pointers, y0, y1)
+        return peaks
 
     return np.concatenate(threads.strips(search, image.shape))
 
 
-class Basins(NamedTuple):
-    """Peaks, their basins and those basins' pixels, as in `Branches`, and the ``pairs`` that touch at some ``levels``.
-
-    The passes run from the highest down, and a pair may be listed more than once.
-    """
-
-    peaks: NDArray
-    labels: NDArray
-    members: list[NDArray]
-    pairs: NDArray
-    levels: NDArray
-
-
 def find_basins(image: NDArray, floor: float, threads: Threads = SERIAL) -> Basins:
-    """Cut a float32 image, above ``floor``, into the basins of its peaks."""
-    basins = np.empty(image.shape, np.int32)
-    flat = basins.reshape(-1)
+    """Cut an image, above ``floor``, into the basins of its peaks."""
+    labels = np.empty(image.shape, np.int32)
+    strips = threads.strips(lambda y0, y1: _point_uphill(image, floor, labels[y0:y1], y0, y1), image.shape)
+    strip_pixels = [pixels for pixels, _ in strips]
+    peaks = np.concatenate([found for _, found in strips])
 
-    def find_passes(members: NDArray) -> tuple[NDArray, NDArray]:
-        pairs, levels = np.empty((4 * len(members), 2), np.int32), np.empty(4 * len(members), np.float32)
-        count = trees.find_passes(image, basins, members, pairs, levels)
+    # Each peak gets its label, and every other pixel follows the pointers to one.
+    flat = labels.reshape(-1)
+    flat[peaks] = np.arange(1, len(peaks) + 1)
+    threads.map(partial(trees.climb, flat), strip_pixels)
+
+    def find_passes(pixels: NDArray) -> tuple[NDArray, NDArray]:
+        room = 4 * len(pixels)  # a pixel is compared with its four earlier neighbours
+        pairs = np.empty((room, 2), np.int32)
+        levels = np.empty(room, np.float32)
+        count = trees.find_passes(image, labels, pixels, pairs, levels)
         return pairs[:count].copy(), levels[:count].copy()
 
-    strips = threads.strips(lambda y0, y1: _point_uphill(image, floor, basins[y0:y1], y0, y1), image.shape)
-    members, peaks = [strip[0] for strip in strips], np.concatenate([strip[1] for strip in strips])
-    flat[peaks] = np.arange(1, len(peaks) + 1)
-    threads.map(partial(trees.climb, flat), members)
-    pairs, levels = map(np.concatenate, zip(*threads.map(find_passes, members), strict=True))
-    order = (-levels).argsort(kind="stable")
-    return Basins(peaks, basins, members, pairs.take(order, 0), levels[order])
+    passes = threads.map(find_passes, strip_pixels)
+    pairs = np.concatenate([found for found, _ in passes])
+    levels = np.concatenate([found for _, found in passes])
+    highest_first = (-levels).argsort(kind="stable")
+    return Basins(peaks, labels, strip_pixels, pairs.take(highest_first, 0), levels[highest_first])
 
 
 def find_branches(image: NDArray, floor: float, threads: Threads = SERIAL) -> Branches:
-    """Build the branches of the max-tree of a float32 image, above ``floor``."""
-    peaks, basins, members, pairs, levels = find_basins(image, floor, threads)
-    height = image.take(peaks)
-    saddle, neighbour = np.full(len(peaks), floor, np.float32), np.full(len(peaks), -1, np.int32)
-    trees.join_basins(pairs, levels, height.astype(float), False, saddle, neighbour)
-    return Branches(peaks, height, saddle, neighbour, basins, members)
+    """Build the branches of an image's max-tree, above ``floor``."""
+    basins = find_basins(image, floor, threads)
+    height = image.take(basins.peaks)
+    saddle = np.full(len(height), floor, np.float32)
+    neighbour = np.full(len(height), -1, np.int32)
+    trees.join_basins(basins.pairs, basins.pass_levels, height.astype(float), False, saddle, neighbour)
+    return Branches(basins.peaks, height, saddle, neighbour, basins.labels, basins.strip_pixels)

@@ -1,4 +1,7 @@
-"""Fit a detector's segments to what the caller fixes: a footprint, a least area, a least contrast."""
+"""Fit a detector's segments to what the caller fixes: a footprint, a least area, a least contrast.
+
+An island is a connected region of the footprint.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +11,7 @@ from .segments import Segments, connect, label_islands, relabel, spread
 
 
 def find_islands(footprint: NDArray, n_pixels: int, connectivity: int, threads: Threads) -> tuple[NDArray, int]:
-    """Label the connected regions of a footprint that have ``n_pixels`` or more, as photutils does."""
+    """Label the islands that have ``n_pixels`` or more, as photutils does; return the labels and their number."""
     if not footprint.any():
         return np.zeros(footprint.shape, np.int32), 0
     islands, count = label_islands(footprint, connectivity)
@@ -20,12 +23,14 @@ def find_islands(footprint: NDArray, n_pixels: int, connectivity: int, threads: 
 def whole_islands(islands: NDArray, count: int, light: NDArray) -> Segments:
     """Make one source of each island, with its seed at the peak of ``light``."""
     pixels = np.flatnonzero(islands)
-    island, values = islands.take(pixels) - 1, light.take(pixels)
-    height, seed = np.full(count, -np.inf, values.dtype), np.full(count, islands.size)
-    np.maximum.at(height, island, values)
-    top = values == height[island]
-    np.minimum.at(seed, island[top], pixels[top])
-    return Segments(islands, seed, np.zeros(count, np.int32), height.astype(float))
+    island = islands.take(pixels) - 1
+    values = light.take(pixels)
+    peak = np.full(count, -np.inf, values.dtype)
+    np.maximum.at(peak, island, values)
+    at_peak = values == peak[island]
+    seed = np.full(count, islands.size - 1)  # on the image, even for a label that has no pixel
+    np.minimum.at(seed, island[at_peak], pixels[at_peak])  # of equal pixels, the first
+    return Segments(islands, seed, np.zeros(count, np.int32), peak.astype(float))
 
 
 def divide(
@@ -46,21 +51,32 @@ def divide(
     found = found.keep(footprint.take(found.seed), threads)
     if not len(whole.seed):
         return found
-    bare = np.ones(len(whole.seed), bool)
-    bare[whole.labels.take(found.seed) - 1] = False
-    seed = np.concatenate([found.seed, whole.seed[bare]])
-    found.labels[~footprint] = 0
-    np.put(found.labels, seed, np.arange(1, len(seed) + 1))
-    labels = connect(found.labels, seed, connectivity)
-    spread(labels, footprint, connectivity)
-    parts = found.extended(Segments(labels, whole.seed[bare], whole.parent[bare], whole.significance[bare]))
+    parts = _fill_islands(whole, found, footprint, connectivity)
 
-    island = whole.labels.take(seed).astype(np.int64) - 1
-    flux = np.bincount(labels[footprint], light[footprint].clip(0), len(seed) + 1)[1:]
-    kept = (parts.areas() >= n_pixels) & (flux > contrast * np.bincount(island, flux)[island])
+    island = whole.labels.take(parts.seed).astype(np.int64) - 1
+    flux = np.bincount(parts.labels[footprint], light[footprint].clip(0), len(parts.seed) + 1)[1:]
+    island_flux = np.bincount(island, flux)[island]
+    kept = (parts.areas() >= n_pixels) & (flux > contrast * island_flux)
+
+    # Sorted by island, then with those that passed first, then by falling flux, each island's first is always kept.
     order = np.lexsort((-flux, ~kept, island))
-    kept[order[np.diff(island[order], prepend=-1) > 0]] = True
-    parts = parts.keep(kept, threads, island * labels.size + seed)
+    starts_island = np.diff(island[order], prepend=-1) > 0
+    kept[order[starts_island]] = True
+
+    by_island_then_seed = island * footprint.size + parts.seed
+    parts = parts.keep(kept, threads, by_island_then_seed)
     if not kept.all():
         spread(parts.labels, footprint, connectivity)
     return parts
+
+
+def _fill_islands(whole: Segments, found: Segments, footprint: NDArray, connectivity: int) -> Segments:
+    """Cut the sources to the footprint and grow them over it. An island with no source becomes one."""
+    empty = np.ones(len(whole.seed), bool)
+    empty[whole.labels.take(found.seed) - 1] = False
+    seeds = np.concatenate([found.seed, whole.seed[empty]])
+    found.labels[~footprint] = 0
+    np.put(found.labels, seeds, np.arange(1, len(seeds) + 1))
+    labels = connect(found.labels, seeds, connectivity)
+    spread(labels, footprint, connectivity)
+    return found.extended(Segments(labels, whole.seed[empty], whole.parent[empty], whole.significance[empty]))

@@ -6,10 +6,11 @@ from numpy.typing import NDArray
 
 def roots(parent: NDArray) -> NDArray:
     """Return the root of each node of a forest, in which a root has the parent -1."""
-    above = np.where(parent < 0, np.arange(len(parent)), parent)
-    while ((higher := above[above]) != above).any():
-        above = higher
-    return above
+    ancestor = np.where(parent < 0, np.arange(len(parent)), parent)
+    # Each round doubles the number of steps taken, until every node has reached its root.
+    while ((higher := ancestor[ancestor]) != ancestor).any():
+        ancestor = higher
+    return ancestor
 
 
 def has_cycle(parent: NDArray) -> bool:

@@ -11,8 +11,7 @@ from .._threads import SERIAL, Threads
 from ..errors import InputError
 from .forest import has_cycle, roots
 
-IRREGULAR = 4.0  # light above this S/N that no source owns goes to the nearest segment
-MASK = 20  # samples along each side of a network's soft mask
+MASK = 20  # samples along each side of a network's soft mask; part of the formats of models and results
 MAX_COORDINATE = 2**31  # pixels; no image is this large
 
 
@@ -33,6 +32,7 @@ class Segments:
 
     @classmethod
     def none(cls, shape: tuple[int, ...]) -> "Segments":
+        """Return an image of sky alone."""
         return cls(np.zeros(shape, np.int32), np.zeros(0, np.intp), np.zeros(0, np.int32), np.zeros(0))
 
     def check(self, origin: str) -> None:
@@ -94,31 +94,39 @@ class Segments:
 
         A source whose parent is erased takes that parent's parent.
         """
-        order = np.flatnonzero(kept)
-        order = order[np.argsort((self.seed if rank is None else rank)[order], kind="stable")]
-        table = np.zeros(len(kept) + 1, np.int32)
-        table[order + 1] = np.arange(1, len(order) + 1)
-        relabel(self.labels, table, threads)
-        heir = np.concatenate([[0], roots(np.where(kept, -1, self.parent - 1)) + 1])
-        parent, columns = table[heir[self.parent[order]]], {key: value[order] for key, value in self.columns.items()}
-        return Segments(self.labels, self.seed[order], parent, self.significance[order], columns)
+        sort_key = self.seed if rank is None else rank
+        rows = np.flatnonzero(kept)
+        rows = rows[np.argsort(sort_key[rows], kind="stable")]
+        new_label = np.zeros(len(kept) + 1, np.int32)
+        new_label[rows + 1] = np.arange(1, len(rows) + 1)
+        relabel(self.labels, new_label, threads)
+
+        # For each old label, the first of itself and its ancestors that is kept. If none is, it is one that is erased.
+        first_kept = np.concatenate([[0], roots(np.where(kept, -1, self.parent - 1)) + 1])
+        parent = new_label[first_kept[self.parent[rows]]]
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Segments(self.labels, self.seed[rows], parent, self.significance[rows], columns)
 
     def extended(self, more: "Segments") -> "Segments":
         """Return these sources and then some ``more``, whose label image holds both; their columns are blank."""
-        count = len(more.seed)
-        rows = (
-            np.concatenate([getattr(self, name), getattr(more, name)]) for name in ("seed", "parent", "significance")
+        columns = {}
+        for name, column in self.columns.items():
+            blank = np.zeros((len(more.seed), *column.shape[1:]), column.dtype)
+            columns[name] = np.concatenate([column, blank])
+        return Segments(
+            labels=more.labels,
+            seed=np.concatenate([self.seed, more.seed]),
+            parent=np.concatenate([self.parent, more.parent]),
+            significance=np.concatenate([self.significance, more.significance]),
+            columns=columns,
         )
-        seed, parent, significance = rows
-        columns = {k: np.concatenate([v, np.zeros((count, *v.shape[1:]), v.dtype)]) for k, v in self.columns.items()}
-        return Segments(more.labels, seed, parent, significance, columns)
 
     def merge(self, into: NDArray) -> "Segments":
         """Return new segments, in which each source has joined the label ``into``, unless that is 0."""
-        table = np.pad(roots(into - 1) + 1, (1, 0)).astype(np.int32)
-        parent = table[self.parent]
+        final_label = np.pad(roots(into - 1) + 1, (1, 0)).astype(np.int32)
+        parent = final_label[self.parent]
         parent[into[into > 0] - 1] = 0  # a source that takes others in may have lain on one of them, or on its child
-        return replace(self, labels=table[self.labels], parent=parent).keep(into == 0)
+        return replace(self, labels=final_label[self.labels], parent=parent).keep(into == 0)
 
 
 def first_outside(indices: NDArray, highest: int) -> int | None:
@@ -133,14 +141,15 @@ def first_outside(indices: NDArray, highest: int) -> int | None:
 
 
 def relabel(labels: NDArray, table: NDArray, threads: Threads = SERIAL) -> None:
-    """Replace each label by table[label], in place."""
+    """Replace each label by table[label], in place. The table must have an entry for every label."""
     threads.strips(lambda y0, y1: regions.relabel(labels[y0:y1].reshape(-1), table), labels.shape)
 
 
 def connect(labels: NDArray, seeds: NDArray, connectivity: int) -> NDArray:
     """Return, of each label, only the connected piece that holds its seed."""
     connected = np.zeros_like(labels)
-    regions.keep_seeded(labels, seeds, connectivity == 8, connected, np.empty(np.count_nonzero(labels), np.int32))
+    stack = np.empty(np.count_nonzero(labels), np.int32)
+    regions.keep_seeded(labels, seeds, connectivity == 8, connected, stack)
     return connected
 
 
@@ -150,16 +159,20 @@ def spread(labels: NDArray, allowed: NDArray, connectivity: int) -> None:
     regions.spread(labels, free.view(np.uint8), np.flatnonzero(free), connectivity == 8)
 
 
-def finish(
-    owners: NDArray, table: NDArray, seeds: NDArray, more: NDArray | None, connectivity: int, threads: Threads
+def connected_segments(
+    owners: NDArray, label_of_owner: NDArray, seeds: NDArray, extra: NDArray | None, connectivity: int, threads: Threads
 ) -> NDArray:
-    """Make connected segments of table[owners], which is used up, and grow them over the pixels of ``more``."""
-    relabel(owners, table, threads)
+    """Return one connected segment about each seed, from an image of each pixel's owner, which is used up.
+
+    A piece that is cut off from its seed goes to the segments that it touches, and so do the ``extra`` pixels.
+    """
+    relabel(owners, label_of_owner, threads)
     labels = connect(owners, seeds, connectivity)
-    spread(labels, owners > 0 if more is None else (owners > 0) | more, connectivity)
+    spread(labels, owners > 0 if extra is None else (owners > 0) | extra, connectivity)
     return labels
 
 
 def label_islands(footprint: NDArray, connectivity: int) -> tuple[NDArray, int]:
     """Label the connected regions of a footprint, in raster order of their first pixels."""
-    return ndimage.label(footprint, ndimage.generate_binary_structure(2, connectivity // 4), np.int32)
+    neighbourhood = ndimage.generate_binary_structure(2, 2 if connectivity == 8 else 1)
+    return ndimage.label(footprint, neighbourhood, np.int32)

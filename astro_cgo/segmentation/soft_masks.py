@@ -23,7 +23,8 @@ class SoftMasks(Mapping[int, SoftMask]):
     """The `SoftMask` of each label. They may overlap, and each is drawn when it is asked for."""
 
     def __init__(self, segments: Segments) -> None:
-        self._windows, self._masks = segments.columns["window"], segments.columns["mask"]
+        self._windows = segments.columns["window"]
+        self._masks = segments.columns["mask"]
         self._shape = segments.labels.shape
 
     def __len__(self) -> int:
@@ -35,13 +36,22 @@ class SoftMasks(Mapping[int, SoftMask]):
     def __getitem__(self, label: int) -> SoftMask:
         if label not in range(1, len(self) + 1):
             raise KeyError(label)
-        x, y, width, height = self._windows[label - 1]
-        slices, places = [], []
-        for centre, half, size in ((y, height, self._shape[0]), (x, width, self._shape[1])):
-            start = max(int(np.ceil(centre - half)), 0)
-            slices.append(slice(start, max(min(int(centre + half) + (half > 0), size), start)))
-            places.append((np.arange(slices[-1].start, slices[-1].stop) - centre + half) * (MASK - 1) / (2 * half or 1))
-        values = ndimage.map_coordinates(
-            self._masks[label - 1], np.meshgrid(*places, indexing="ij"), order=1, mode="nearest"
-        )
-        return SoftMask((slices[0], slices[1]), special.expit(SHARPNESS * values))
+        x, y, half_width, half_height = self._windows[label - 1]
+        height, width = self._shape
+        rows, row_places = _covered_pixels(y, half_height, height)
+        columns, column_places = _covered_pixels(x, half_width, width)
+        places = np.meshgrid(row_places, column_places, indexing="ij")
+        values = ndimage.map_coordinates(self._masks[label - 1], places, order=1, mode="nearest")
+        return SoftMask((rows, columns), special.expit(SHARPNESS * values))
+
+
+def _covered_pixels(centre: float, half_side: float, size: int) -> tuple[slice, NDArray]:
+    """Return the pixels that a window covers along one axis of the image, and their places among the mask's samples.
+
+    A source that the networks did not find has a window of no size, which covers none.
+    """
+    start = max(int(np.ceil(centre - half_side)), 0)
+    stop = min(int(centre + half_side) + (half_side > 0), size)
+    stop = max(stop, start)
+    from_edge = np.arange(start, stop) - centre + half_side
+    return slice(start, stop), from_edge * (MASK - 1) / (2 * half_side or 1)

@@ -1,4 +1,8 @@
-"""Tell a galaxy's own arms and knots from the stars and companions seen against it."""
+"""Tell a galaxy's own arms and knots from the stars and companions seen against it.
+
+Candidates are named by their rows in `Profiles`, and -1 is none. Indexing by -1 reads the last row, so
+each rule also tests that the row exists. Colours are vectors of S/N, with the bands along the first axis.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,120 +10,159 @@ from numpy.typing import NDArray
 from ...filtering.channels import Channels
 from ...scene.fitting import Profiles
 from ...segmentation.forest import roots
-from .nodes import Relief
+from .nodes import BranchMap
+from .parameters import PartParameters
 
-COLOUR_NOISE = 1.5  # colours agree if they differ by a tolerance, in radians, and this many sigmas
-
-# An arm is extended, rises little above its saddle, and has the colour of a much brighter, extended neighbour.
-ARM_RADIUS, ARM_HOST_RADIUS = 2.6, 3.0  # least half-light radii, in sigmas of a point source
-ARM_HEIGHT, ARM_PEAK, ARM_COLOUR = 2.5, 0.5, 0.15
-TAIL_RADIUS, TAIL_HEIGHT = 4.0, 1.8  # one this large and low may have any colour, as tidal tails do
-# A swell is an extended piece of the wings of a far brighter source, star or galaxy, with next to no peak of its own.
-SWELL_RADIUS, SWELL_HEIGHT, SWELL_PEAK = 1.7, 1.2, 0.04
-DIFFUSE = 10.0  # a tail or swell of lower S/N may be a dwarf...
-GLARING, GLARE_RADIUS = 2000.0, 1.25  # ...but not beside a source of this S/N, where smaller pieces are swells too
-STEPPING_HEIGHT = 10.0  # a compact peak that rises less than this above its saddle may link an arm to its host
-
-# A knot holds a small share of its host's light, lies within its disc, and is one of a crowd of its colour.
-KNOT_HOST_RADIUS, KNOT_SHARE = 2.0, 0.1
-DISC, OUTSKIRTS = 2.2, 3.0  # in the host's half-light radii: where a crowd is counted, and where knots end
-CROWD, CROWD_EXCESS = 5, 2.5  # its least number, and least ratio to the sources expected there by chance
-CROWD_SHARPNESS = 8.5  # a node that was turned down counts for the crowd above this S/N in the sharp channel
-CROWD_COLOUR, HOST_COLOUR = 0.25, 0.15
-KNOT_PEAK = 5.0  # a node this much brighter than the crowd, and twice the light under it, is a star
+TINY = 1e-9  # added to a vector's length, which may be zero
+RING = np.exp(2j * np.pi * np.arange(8) / 8)  # x + iy of eight points on a unit circle
+MIDDLE_OF_RING = slice(2, 6)  # of their sorted values; the others may hold a neighbour or a gap
 
 
 def colour_angle(colours: NDArray, others: NDArray) -> NDArray:
-    """Return the angle between vectors of S/N, with bands along the first axis."""
-    lengths = (np.linalg.norm(colours, axis=0) + 1e-9) * (np.linalg.norm(others, axis=0) + 1e-9)
+    """Return the angle between colours, in radians."""
+    lengths = (np.linalg.norm(colours, axis=0) + TINY) * (np.linalg.norm(others, axis=0) + TINY)
     return np.arccos(((colours * others).sum(0) / lengths).clip(-1, 1))
 
 
-def _alike(colours: NDArray, others: NDArray, tolerance: float) -> NDArray:
-    """Return whether such vectors point the same way within their noise."""
-    length = np.linalg.norm(colours, axis=0) + 1e-9
-    return colour_angle(colours, others) < np.hypot(tolerance, COLOUR_NOISE * (len(colours) - 1) ** 0.5 / length)
+def _colours_agree(colours: NDArray, others: NDArray, tolerance: float, parameters: PartParameters) -> NDArray:
+    """Return whether colours agree with some better known ``others``, within a tolerance and their own noise."""
+    snr = np.linalg.norm(colours, axis=0) + TINY
+    # Noise turns a vector in each of the directions across it, of which there are one fewer than bands.
+    noise = parameters.colour_noise_sigmas * (len(colours) - 1) ** 0.5 / snr
+    return colour_angle(colours, others) < np.hypot(tolerance, noise)
 
 
-def find_neighbours(found: Profiles, relief: Relief, owners: NDArray, fwhm: float) -> tuple[NDArray, NDArray]:
-    """Return the row that each node lies on or leans against (or -1), and its height over its saddle."""
-    width = owners.shape[1]
-    branch = relief.branch(found.x, found.y)
-    y, x = np.divmod(relief.peak[branch], width)
-    summit = (branch > 0) & (np.hypot(x - found.x, y - found.y) < np.maximum(fwhm, found.radius))
-    across = np.where(summit, relief.neighbour[branch], branch)
-    neighbour = np.where(across > 0, owners.take(relief.peak[across]) - 1, -1)
-    return np.where(found.owner >= 0, found.owner, neighbour), np.where(summit, relief.height[branch], 1)
+def find_neighbours(profiles: Profiles, branches: BranchMap, owners: NDArray, fwhm: float) -> tuple[NDArray, NDArray]:
+    """Return the row that each candidate lies on or leans against, and its peak ratio, which is 1 if it has no peak."""
+    branch = branches.branch_at(profiles.x, profiles.y)
+    peak_y, peak_x = np.divmod(branches.peak[branch], owners.shape[1])
+    offset = np.hypot(peak_x - profiles.x, peak_y - profiles.y)
+    is_the_peak = (branch > 0) & (offset < np.maximum(fwhm, profiles.half_light_radius))
+
+    # A branch's peak leans against the branch across its saddle, and anything else against the branch it is on.
+    support = np.where(is_the_peak, branches.neighbour[branch], branch)
+    leans_against = np.where(support > 0, owners.take(branches.peak[support]) - 1, -1)
+    neighbour = np.where(profiles.lies_on >= 0, profiles.lies_on, leans_against)
+    return neighbour, np.where(is_the_peak, branches.peak_ratio[branch], 1)
 
 
-def find_arms(found: Profiles, neighbour: NDArray, height: NDArray, channels: Channels) -> NDArray:
-    """Return the row of which each node is an arm, or -1."""
-    rows, size = np.arange(len(neighbour)), found.radius / channels.filtered_psf_sigma
-    if not ((neighbour >= 0) & (size > GLARE_RADIUS)).any():
-        return np.full(len(rows), -1)
+def find_arms(
+    profiles: Profiles, neighbour: NDArray, peak_ratio: NDArray, channels: Channels, parameters: PartParameters
+) -> NDArray:
+    """Return the row of which each candidate is an arm, a tail or a wing fragment. That row is always earlier."""
+    size = profiles.half_light_radius / channels.filtered_psf_sigma
+    min_size = min(parameters.arm_min_size, parameters.fragment_min_size, parameters.glare_min_size)
+    if not ((neighbour >= 0) & (size > min_size)).any():
+        return np.full(len(profiles), -1)
+
+    rows = np.arange(len(profiles))
+    host = _skip_links(neighbour, size, peak_ratio, parameters)
+    has_extended_host = (host >= 0) & (host < rows) & (size[host] > parameters.arm_min_host_size)
+    low_and_extended = (size > parameters.arm_min_size) & (peak_ratio < parameters.arm_max_peak_ratio)
+    fainter = profiles.peak < parameters.arm_max_peak_share * profiles.peak[host]
+    colours = channels.colours(profiles.x, profiles.y)
+    same_colour = _colours_agree(colours, colours[:, host], parameters.arm_colour_tolerance, parameters)
+    no_dwarf = profiles.peak > parameters.dwarf_max_snr
+    tail = (size > parameters.tail_min_size) & (peak_ratio < parameters.tail_max_peak_ratio) & no_dwarf
+    arm = has_extended_host & low_and_extended & fainter & (same_colour | tail)
+
+    has_earlier_neighbour = (neighbour >= 0) & (neighbour < rows)
+    flat = peak_ratio < parameters.fragment_max_peak_ratio
+    far_fainter = profiles.peak < parameters.fragment_max_peak_share * profiles.peak[neighbour]
+    in_glare = (profiles.peak[neighbour] > parameters.glare_snr) & (size > parameters.glare_min_size)
+    extended = (size > parameters.fragment_min_size) & no_dwarf
+    fragment = has_earlier_neighbour & flat & far_fainter & (in_glare | extended)
+
+    part_of = np.where(fragment, neighbour, -1)
+    return np.where(arm, host, part_of)
+
+
+def _skip_links(neighbour: NDArray, size: NDArray, peak_ratio: NDArray, parameters: PartParameters) -> NDArray:
+    """Follow each candidate's neighbours past those that cannot host an arm: later ones, and low, compact ones."""
+    rows = np.arange(len(neighbour))
+    is_link = (size < parameters.arm_min_host_size) & (peak_ratio < parameters.link_max_peak_ratio)
     host = neighbour
-    for _ in range(6):
-        stepping = (host >= rows) | ((size[host] < ARM_HOST_RADIUS) & (height[host] < STEPPING_HEIGHT))
-        host = np.where((host >= 0) & stepping, neighbour[host], host)
-    arm = (host >= 0) & (host < rows) & (size > ARM_RADIUS) & (size[host] > ARM_HOST_RADIUS)
-    arm &= (height < ARM_HEIGHT) & (found.peak < ARM_PEAK * found.peak[host])
-    colours = channels.colours(found.x, found.y)
-    arm &= _alike(colours, colours[:, host], ARM_COLOUR) | (
-        (size > TAIL_RADIUS) & (height < TAIL_HEIGHT) & (found.peak > DIFFUSE)
-    )
-    swell = (
-        (neighbour >= 0)
-        & (neighbour < rows)
-        & (height < SWELL_HEIGHT)
-        & (found.peak < SWELL_PEAK * found.peak[neighbour])
-    )
-    glare = (found.peak[neighbour] > GLARING) & (size > GLARE_RADIUS)
-    swell &= glare | ((size > SWELL_RADIUS) & (found.peak > DIFFUSE))
-    return np.where(arm, host, np.where(swell, neighbour, -1))
-
-
-def find_hosts(found: Profiles, part_of: NDArray) -> NDArray:
-    """Return the whole source that each node lies on, or -1; a speck on a galaxy gives way to the galaxy."""
-    if found.owner.max(initial=-1) < 0:
-        return found.owner
-    whole = roots(part_of)
-    host = np.where(found.owner >= 0, whole[found.owner], -1)
-    for _ in range(3):
-        above = host[host]
-        host = np.where((host >= 0) & (above >= 0) & (found.flux[host] < KNOT_SHARE * found.flux[above]), above, host)
+    for _ in range(parameters.max_links):
+        go_on = (host >= 0) & ((host >= rows) | is_link[host])
+        host = np.where(go_on, neighbour[host], host)
     return host
 
 
-def find_knots(found: Profiles, hosts: NDArray, part_of: NDArray, channels: Channels, sharpness: NDArray) -> NDArray:
-    """Return which nodes are knots of their hosts."""
-    small = (found.flux < KNOT_SHARE * found.flux[hosts]) & (
-        found.radius[hosts] > KNOT_HOST_RADIUS * channels.filtered_psf_sigma
-    )
-    rows = np.flatnonzero((hosts >= 0) & small & (found.fitted | (sharpness > CROWD_SHARPNESS)))
+def find_hosts(profiles: Profiles, part_of: NDArray, parameters: PartParameters) -> NDArray:
+    """Return the whole source that each candidate lies on. A small source on a galaxy gives way to the galaxy."""
+    if profiles.lies_on.max(initial=-1) < 0:
+        return profiles.lies_on
+    whole = roots(part_of)
+    host = np.where(profiles.lies_on >= 0, whole[profiles.lies_on], -1)
+    for _ in range(parameters.max_host_steps):
+        next_host = host[host]
+        small = profiles.flux[host] < parameters.knot_max_flux_share * profiles.flux[next_host]
+        host = np.where((host >= 0) & (next_host >= 0) & small, next_host, host)
+    return host
+
+
+def find_knots(
+    profiles: Profiles,
+    hosts: NDArray,
+    part_of: NDArray,
+    sharp_snr: NDArray,
+    channels: Channels,
+    parameters: PartParameters,
+) -> NDArray:
+    """Return which candidates are knots of their hosts, such as star-forming regions, and not sources of their own."""
+    small = profiles.flux < parameters.knot_max_flux_share * profiles.flux[hosts]
+    extended_host = profiles.half_light_radius[hosts] > parameters.knot_min_host_size * channels.filtered_psf_sigma
+    real = profiles.fitted | (sharp_snr > parameters.crowd_sharp_snr)
+    rows = np.flatnonzero((hosts >= 0) & small & extended_host & real)
     knots = np.zeros(len(hosts), bool)
     if not len(rows):
         return knots
-    host, x, y = hosts[rows], found.x[rows], found.y[rows]
-    dx, dy = x - found.x[host], y - found.y[host]
-    distance = np.hypot(found.yy[host] * dx - found.xy[host] * dy, found.xx[host] * dy - found.xy[host] * dx)
-    inner = distance < DISC * found.radius[host]
-    within = (distance < OUTSKIRTS * found.radius[host]) | (part_of[found.owner[rows]] >= 0)
 
-    ring = 2.2 * channels.filtered_psf_sigma * np.exp(2j * np.pi * np.arange(8) / 8)
-    around = np.sort(channels.colours(x[:, None] + ring.real, y[:, None] + ring.imag))[..., 2:6].mean(-1)
-    colours = channels.colours(x, y) - around
-    snr = np.linalg.norm(colours, axis=0) + 1e-9
+    host = hosts[rows]
+    host_radius = profiles.half_light_radius[host]
+    distance = _elliptical_distance(profiles, rows, host)
+    in_disc = distance < parameters.disc_radius * host_radius
+    on_an_arm = part_of[profiles.lies_on[rows]] >= 0
+    within_host = (distance < parameters.outskirts_radius * host_radius) | on_an_arm
 
     def crowd_sum(values: NDArray | float) -> NDArray:
-        return np.bincount(host, inner * values)[host]
+        """Return, for each row, the sum over the rows in its host's disc."""
+        return np.bincount(host, in_disc * values)[host]
 
-    crowd = crowd_sum(1.0)
-    density = np.count_nonzero(found.fitted & (found.owner < 0)) / channels.matched.size
-    crowded = (crowd >= CROWD) & (crowd > CROWD_EXCESS * density * np.pi * (DISC * found.radius[host]) ** 2)
-    like_crowd = _alike(colours, np.array([crowd_sum(band / snr) for band in colours]), CROWD_COLOUR)
-    like_host = _alike(colours, around, HOST_COLOUR)
-    contrast = found.peak[rows] / np.maximum(found.under[rows], 0.1)
-    modest = (snr < KNOT_PEAK * np.exp(crowd_sum(np.log(snr)) / np.maximum(crowd, 1))) | (contrast < 2)
+    crowd_count = crowd_sum(1.0)
+    field_density = np.count_nonzero(profiles.fitted & (profiles.lies_on < 0)) / channels.matched.size
+    above_chance = parameters.crowd_min_excess * field_density * np.pi * (parameters.disc_radius * host_radius) ** 2
+    crowded = (crowd_count >= parameters.crowd_min_count) & (crowd_count > above_chance)
 
-    knots[rows] = (crowded & within & modest & (like_crowd | like_host)) | (inner & like_host & (contrast < 1))
+    colours, host_colours = _own_and_host_colours(profiles.x[rows], profiles.y[rows], channels, parameters)
+    snr = np.linalg.norm(colours, axis=0) + TINY
+    crowd_colours = np.array([crowd_sum(band / snr) for band in colours])
+    like_crowd = _colours_agree(colours, crowd_colours, parameters.crowd_colour_tolerance, parameters)
+    like_host = _colours_agree(colours, host_colours, parameters.host_colour_tolerance, parameters)
+
+    contrast = profiles.peak[rows] / np.maximum(profiles.neighbour_light[rows], parameters.min_neighbour_light)
+    typical_snr = np.exp(crowd_sum(np.log(snr)) / np.maximum(crowd_count, 1))  # the geometric mean
+    no_star = (snr < parameters.star_crowd_ratio * typical_snr) | (contrast < parameters.star_contrast)
+
+    one_of_a_crowd = crowded & within_host & no_star & (like_crowd | like_host)
+    lone_knot = in_disc & like_host & (contrast < parameters.lone_knot_contrast)
+    knots[rows] = one_of_a_crowd | lone_knot
     return knots
+
+
+def _elliptical_distance(profiles: Profiles, rows: NDArray, host: NDArray) -> NDArray:
+    """Return the radius, in pixels, of the isophote of each host that passes through its row's centre."""
+    dx = profiles.x[rows] - profiles.x[host]
+    dy = profiles.y[rows] - profiles.y[host]
+    # The inverse of the host's matrix, whose determinant is 1, takes the isophote back to a circle.
+    return np.hypot(profiles.yy[host] * dx - profiles.xy[host] * dy, profiles.xx[host] * dy - profiles.xy[host] * dx)
+
+
+def _own_and_host_colours(
+    x: NDArray, y: NDArray, channels: Channels, parameters: PartParameters
+) -> tuple[NDArray, NDArray]:
+    """Return the colour of the light that each place has above a ring about it, and that of the ring."""
+    ring = parameters.host_ring_radius * channels.filtered_psf_sigma * RING
+    on_ring = channels.colours(x[:, None] + ring.real, y[:, None] + ring.imag)
+    host_colours = np.sort(on_ring)[..., MIDDLE_OF_RING].mean(-1)
+    return channels.colours(x, y) - host_colours, host_colours

@@ -1,6 +1,7 @@
-"""Nodes that show only once the others are taken out: close companions and diffuse light."""
+"""Candidates that show only once the others are subtracted: close companions and diffuse light."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,92 +9,181 @@ from scipy.spatial import KDTree
 
 from ..._kernels import channels as kernels
 from ..._threads import Threads
-from ...filtering.channels import WIDTH, Channels
-from ...filtering.sharp import Sharpness
-from ...filtering.significance import WIDE_SHARE, gaussian_level
-from ...hierarchy.branches import find_branches, find_peaks, locate
+from ...filtering.channels import Channels
+from ...filtering.sharp import SharpChannel
+from ...filtering.significance import gaussian_threshold
+from ...hierarchy.branches import find_branches, find_peaks
 from ...image.filters import FWHM_PER_SIGMA, shrink, smooth, smooth_at
 from ...image.pixels import nearest_pixels
-from ...scene.candidates import Nodes
+from ...scene.candidates import Candidates, peak_positions
 from ...scene.fitting import Scene
+from .parameters import ResidualParameters
 
-HIDDEN_CONTRAST = 0.9  # a node with no peak in any tree must nearly outshine the light under it...
-HIDDEN_SHARPNESS = 2.4  # ...and be this significant in the sharp channel
-# One under profiles of an S/N above WINGS needs less of both if it stands CLEAR_RISE above a RING, in sigmas of a
-# star, and lies CLEAR_APART FWHMs from any source, and its host's half-light radius is under CLEAR_HOST sigmas.
-WINGS, CLEAR_RISE, CLEAR_APART, CLEAR_HOST = 2.0, 2.7, 1.25, 2.5
-CLEAR_DISCOUNT, CLEAR_CONTRAST = 1.0, 0.42
-RING = 2 * np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
-SCALES = (2, 4, 8)  # of the wide channels, in widths of the matched filter
-TRUSTED = 2.0  # the residual counts half where the profiles add up to this S/N, and less under brighter ones
-CLIP = 5.4  # so that no compact leftover makes a wide peak
-WIDE_FLOOR, WIDE_PROMINENCE = 1.0, 3.4
+_ANGLES = np.arange(8) * np.pi / 4
+UNIT_RING = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])  # the (x, y) of eight points about a place
+# The wide channels' sigmas, in those of a typical faint source. Each is twice the last, as is its binning.
+WIDE_SCALES = (2, 4, 8)
+MIN_WIDE_SCALE = 1.01  # in sigmas of a point source: the fit takes a candidate for wide if its scale is above 1
+X, Y, SCALE, SNR, LIGHT, NEIGHBOUR_LIGHT = WIDE_COLUMNS = range(6)  # of a table of the wide channels' peaks
 
 
-def hidden_nodes(scene: Scene, channels: Channels, sharp: Sharpness, threads: Threads) -> Nodes:
-    """Return the significant peaks of the residual, and fainter ones that stand clear in a compact source's wings."""
-    peaks = find_peaks(scene.residual, channels.snr_threshold - CLEAR_DISCOUNT, threads)
-    height = scene.residual.take(peaks)
-    order = (-height).argsort(kind="stable")
-    peaks, height = peaks[order], height[order]
-    centres, total = locate(scene.residual, peaks), scene.image.take(peaks)
-    clear = total - height > WINGS
-    if clear.any():
-        clear[clear] = _stand_clear(scene, centres[clear], height[clear], channels.psf_sigma)
-    kept = (height > channels.snr_threshold) & ~clear
-    kept[kept] = sharp.at(peaks[kept]) > HIDDEN_SHARPNESS
-    kept |= clear
-    least, contrast = channels.snr_threshold - CLEAR_DISCOUNT * clear, np.where(clear, CLEAR_CONTRAST, HIDDEN_CONTRAST)
-    return Nodes(centres[kept], scene.grain, least[kept], contrast[kept], total[kept])
+class WideCandidates(NamedTuple):
+    """The wide channels' candidates, their S/N there, and whether each outshines the profiles at its own scale."""
+
+    candidates: Candidates
+    snr: NDArray
+    outshines_neighbours: NDArray
 
 
-def _stand_clear(scene: Scene, centres: NDArray, height: NDArray, psf: float) -> NDArray:
-    """Return which peaks of the residual rise above all of a ring about them, as a misfit of a profile does not."""
-    ring = nearest_pixels((centres[:, None] + scene.grain * RING).reshape(-1, 2), scene.image.shape[1])
-    around = scene.residual.take(ring, mode="clip").reshape(-1, len(RING))
-    clear = (height - around.max(1) > CLEAR_RISE) & (height - around.mean(1) > CLEAR_RISE + 1)
-    if clear.any():
-        found, places = scene.profiles, centres[clear]
-        fitted, host = np.flatnonzero(found.fitted), scene.owners.take(nearest_pixels(places, scene.image.shape[1])) - 1
-        distance, nearest = KDTree(found.centres[fitted], balanced_tree=False).query(places)
-        compact = found.radius[np.where(host < 0, fitted[nearest], host)] < CLEAR_HOST * scene.grain
-        clear[clear] = compact & (distance > CLEAR_APART * FWHM_PER_SIGMA * psf)
-    return clear
+class _BinnedResidual(NamedTuple):
+    """The clipped residual times a weight, that weight, and the profiles times it, in bins of ``binning`` pixels."""
 
+    light: NDArray
+    weight: NDArray
+    profiles: NDArray
+    binning: int
 
-def wide_nodes(scene: Scene, channels: Channels, alpha: float, threads: Threads) -> tuple[Nodes, NDArray, NDArray]:
-    """Return the significant nodes of the residual's wide channels, the most significant first.
-
-    Also return their S/N, and whether each is higher than the profiles under it at its own scale.
-    """
-    width = WIDTH * channels.psf_sigma
-    factor = 2 if width < 2.6 else 4 if width < 5.2 else 8
-    pyramid = [np.empty((3, *(-(-size // factor) for size in scene.image.shape)), np.float32)]
-    weigh = partial(kernels.weigh_residual, scene.image, scene.residual, TRUSTED, CLIP, factor, pyramid[0])
-    threads.strips(weigh, scene.image.shape)
-    steps = [step for step, scale in enumerate(SCALES) if min(scene.image.shape) >= 4 * scale * width]
-    for _ in steps[1:]:
-        pyramid.append([shrink(plane, 2) for plane in pyramid[-1]])
-    covered = channels.weights.any(0).view(np.uint8)
-
-    def search(step: int) -> NDArray:
-        sigma, cell = SCALES[step] * width, factor << step
-        blur = max(sigma**2 - channels.filter_sigma**2 - cell**2 / 12, 0) ** 0.5 / cell
-        light, wide = smooth(pyramid[step][0], blur), smooth(pyramid[step][1], blur)
-        expected = min((2 * sigma**2 * channels.roughness) ** -0.5, 1)
-        level = gaussian_level(alpha * WIDE_SHARE * 2 * sigma**2)
-        if kernels.standardise_wide(light, wide, covered, cell, 0.95 * expected) <= level:
-            return np.zeros((0, 6))
-        tree = find_branches(wide, WIDE_FLOOR)
-        kept = (tree.height > level) & ((tree.prominence > WIDE_PROMINENCE) | (tree.neighbour < 0))
-        peaks = tree.peaks[kept]
-        centres = np.minimum((locate(wide, peaks) + 0.5) * cell - 0.5, np.array(scene.image.shape[::-1]) - 1)
-        scale = np.full(len(peaks), max(sigma, 1.01 * scene.grain))
-        return np.column_stack(
-            [centres, scale, tree.height[kept], light.take(peaks), smooth_at(pyramid[step][2], blur, peaks)]
+    def halved(self) -> "_BinnedResidual":
+        return _BinnedResidual(
+            shrink(self.light, 2), shrink(self.weight, 2), shrink(self.profiles, 2), 2 * self.binning
         )
 
-    found = np.concatenate([np.zeros((0, 6)), *threads.map(search, steps)])
-    found = found[np.argsort(-found[:, 3], kind="stable")]
-    scale, snr, light, under = found.T[2:]
-    return Nodes(found[:, :2], scale, 0.4 * light, 0.0, 0.0), snr, light > under
+
+def hidden_candidates(
+    scene: Scene, channels: Channels, sharp: SharpChannel, parameters: ResidualParameters, threads: Threads
+) -> Candidates:
+    """Return the significant peaks of the residual, and fainter companions in the wings of compact sources."""
+    threshold = channels.snr_threshold
+    peaks = find_peaks(scene.residual, threshold - parameters.companion_threshold_offset, threads)
+    height = scene.residual.take(peaks)
+    highest_first = (-height).argsort(kind="stable")
+    peaks = peaks[highest_first]
+    height = height[highest_first]
+    centres = peak_positions(scene.residual, peaks)
+    total_light = scene.image.take(peaks)
+
+    in_wings = np.flatnonzero(total_light - height > parameters.wing_snr)
+    companion = np.zeros(len(peaks), bool)
+    if len(in_wings):
+        companion[in_wings] = _are_companions(scene, centres[in_wings], height[in_wings], channels, parameters)
+
+    # Any other peak must show in the sharp channel too, or it is likely the misfit of a profile.
+    kept = (height > threshold) & ~companion
+    kept[kept] = sharp.at(peaks[kept]) > parameters.hidden_sharp_snr
+    kept |= companion
+    return Candidates(
+        centres=centres[kept],
+        scale=scene.filtered_psf_sigma,
+        min_peak_snr=threshold - parameters.companion_threshold_offset * companion[kept],
+        min_contrast=np.where(companion[kept], parameters.companion_contrast, parameters.hidden_contrast),
+        saddle=total_light[kept],
+    )
+
+
+def _are_companions(
+    scene: Scene, centres: NDArray, height: NDArray, channels: Channels, parameters: ResidualParameters
+) -> NDArray:
+    """Return which peaks of the residual are sources beside a compact one.
+
+    Such a peak rises above the whole of a ring about it, as the misfit of a profile does not.
+    """
+    width = scene.image.shape[1]
+    ring = centres[:, None] + scene.filtered_psf_sigma * (parameters.companion_ring_radius * UNIT_RING)
+    on_ring = scene.residual.take(nearest_pixels(ring.reshape(-1, 2), width), mode="clip").reshape(-1, len(UNIT_RING))
+    companion = height - on_ring.max(1) > parameters.companion_rise_over_max
+    companion &= height - on_ring.mean(1) > parameters.companion_rise_over_mean
+    if not companion.any():
+        return companion
+
+    # Its host is the profile that owns its pixel, or else the nearest.
+    places = centres[companion]
+    profiles = scene.profiles
+    fitted = np.flatnonzero(profiles.fitted)
+    distance, nearest = KDTree(profiles.centres[fitted], balanced_tree=False).query(places)
+    owner = scene.owners.take(nearest_pixels(places, width)) - 1
+    host = np.where(owner < 0, fitted[nearest], owner)
+    compact_host = profiles.half_light_radius[host] < parameters.companion_max_host_size * scene.filtered_psf_sigma
+    apart = distance > parameters.companion_min_distance * FWHM_PER_SIGMA * channels.psf_sigma
+    companion[companion] = compact_host & apart
+    return companion
+
+
+def wide_candidates(
+    scene: Scene, channels: Channels, alpha: float, parameters: ResidualParameters, threads: Threads
+) -> WideCandidates:
+    """Return the significant peaks of the residual, smoothed to several wider scales; the most significant first."""
+    source_sigma = channels.parameters.source_width * channels.psf_sigma
+    sigmas = [
+        scale * source_sigma
+        for scale in WIDE_SCALES
+        if min(scene.image.shape) >= parameters.wide_min_image_size * scale * source_sigma
+    ]
+    binning = 2 << sum(source_sigma >= limit for limit in parameters.wide_binning_sigmas)
+    pyramid = [_bin_residual(scene, binning, parameters, threads)]
+    while len(pyramid) < len(sigmas):
+        pyramid.append(pyramid[-1].halved())
+    covered = channels.weights.any(0).view(np.uint8)
+
+    def search(index: int) -> NDArray:
+        return _wide_peaks(pyramid[index], sigmas[index], covered, channels, alpha, parameters)
+
+    found = np.concatenate([np.zeros((0, len(WIDE_COLUMNS))), *threads.map(search, range(len(sigmas)))])
+    found = found[np.argsort(-found[:, SNR], kind="stable")]
+    candidates = Candidates(
+        centres=found[:, X : Y + 1],
+        scale=found[:, SCALE],
+        min_peak_snr=parameters.wide_kept_share * found[:, LIGHT],
+        min_contrast=0.0,
+        saddle=0.0,
+    )
+    return WideCandidates(candidates, found[:, SNR], found[:, LIGHT] > found[:, NEIGHBOUR_LIGHT])
+
+
+def _bin_residual(scene: Scene, binning: int, parameters: ResidualParameters, threads: Threads) -> _BinnedResidual:
+    """Bin the residual, with less weight under bright profiles, where it is mostly their misfit."""
+    height, width = scene.image.shape
+    planes = np.empty((3, -(-height // binning), -(-width // binning)), np.float32)
+    half_weight_snr, clip_snr = parameters.half_weight_snr, parameters.clip_snr
+    weigh = partial(kernels.weigh_residual, scene.image, scene.residual, half_weight_snr, clip_snr, binning, planes)
+    threads.strips(weigh, scene.image.shape)
+    light, weight, profiles = planes
+    return _BinnedResidual(light, weight, profiles, binning)
+
+
+def _wide_peaks(
+    binned: _BinnedResidual,
+    sigma: float,
+    covered: NDArray,
+    channels: Channels,
+    alpha: float,
+    parameters: ResidualParameters,
+) -> NDArray:
+    """Return rows of `WIDE_COLUMNS` for the significant peaks of the channel that is matched to ``sigma`` pixels."""
+    # The matched filter and the bins, whose top-hat has a variance of 1/12, have done some of the smoothing.
+    binning = binned.binning
+    blur = max(sigma**2 - channels.filter_sigma**2 - binning**2 / 12, 0) ** 0.5 / binning
+    light = smooth(binned.light, blur)
+    snr = smooth(binned.weight, blur)  # the kernel turns this weight into S/N, in place
+
+    # Noise that is smoothed to this sigma has a roughness of 1 / (2 sigma**2), and its variance falls with that.
+    expected_noise = min((2 * sigma**2 * channels.roughness) ** -0.5, 1)
+    threshold = gaussian_threshold(alpha * channels.parameters.wide_share * 2 * sigma**2)
+    min_noise = parameters.wide_min_noise * expected_noise
+    highest = kernels.standardise_wide(
+        light, snr, covered, binning, min_noise, parameters.wide_min_weight, parameters.wide_sky_weight
+    )
+    if highest <= threshold:
+        return np.zeros((0, len(WIDE_COLUMNS)))
+
+    tree = find_branches(snr, parameters.wide_floor)
+    stands_out = (tree.prominence > parameters.wide_min_prominence) | (tree.neighbour < 0)
+    significant = (tree.height > threshold) & stands_out
+    peaks = tree.peaks[significant]
+    last_pixel = np.array(channels.matched.shape[::-1]) - 1
+    rows = np.empty((len(peaks), len(WIDE_COLUMNS)))
+    rows[:, X : Y + 1] = np.minimum((peak_positions(snr, peaks) + 0.5) * binning - 0.5, last_pixel)
+    rows[:, SCALE] = max(sigma, MIN_WIDE_SCALE * channels.filtered_psf_sigma)
+    rows[:, SNR] = tree.height[significant]
+    rows[:, LIGHT] = light.take(peaks)
+    rows[:, NEIGHBOUR_LIGHT] = smooth_at(binned.profiles, blur, peaks)
+    return rows

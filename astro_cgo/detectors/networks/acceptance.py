@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...filtering.channels import DEFAULT_ALPHA, Channels
-from ...filtering.significance import gaussian_level
+from ...filtering.significance import gaussian_threshold
 from ...image.filters import FWHM_PER_SIGMA, smooth_at
 from .inference import Instances
 from .masks import seeds_of
@@ -66,9 +66,9 @@ def _highest_nearby(image: NDArray, pixels: NDArray) -> NDArray:
 def _smoothed_threshold(channels: Channels, alpha: float, sigma: float) -> float:
     """Return the level that noise passes at the rate ``alpha``, once the matched channel is smoothed further."""
     variance_left = 1 / (1 + 2 * channels.roughness * sigma**2)  # the roughness falls by the same factor
-    level = gaussian_level(alpha / (channels.roughness * variance_left))
+    level = gaussian_threshold(alpha / (channels.roughness * variance_left))
 
     # Skewed noise has raised the threshold above the Gaussian one. Smoothing removes only a part of the skew.
-    skew_allowance = max(channels.snr_threshold - gaussian_level(alpha / 2 / channels.roughness), 0)
+    skew_allowance = max(channels.snr_threshold - gaussian_threshold(alpha / 2 / channels.roughness), 0)
     level += skew_allowance * variance_left**0.5
     return level * variance_left**0.5

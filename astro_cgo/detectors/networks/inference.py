@@ -162,10 +162,10 @@ def _best_along_branches(boxes: NDArray, logits: NDArray, node: NDArray, tree: T
     kept[best] = True
 
     # Both tables end in -1, so that the node -1 looks up "none".
-    best_of_node = np.full(len(tree.above) + 1, -1)
+    best_of_node = np.full(len(tree.lies_on) + 1, -1)
     best_of_node[node[best]] = best
     best_of_node[-1] = -1
-    parent_of_node = np.pad(tree.above, (0, 1), constant_values=-1)
+    parent_of_node = np.pad(tree.lies_on, (0, 1), constant_values=-1)
 
     child_and_parent = np.column_stack([best, best_of_node[parent_of_node[node[best]]]])
     child_and_parent = child_and_parent[child_and_parent[:, 1] >= 0]

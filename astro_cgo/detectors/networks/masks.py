@@ -10,9 +10,9 @@ from ..._kernels import masks
 from ..._threads import Threads
 from ...filtering.channels import Channels
 from ...image.pixels import nearest_pixels
-from ...scene.fitting import ISOPHOTE
+from ...scene.fitting import bright_pixels
 from ...segmentation.footprints import whole_islands
-from ...segmentation.segments import IRREGULAR, Segments, finish, label_islands, relabel, spread
+from ...segmentation.segments import Segments, connected_segments, label_islands, relabel, spread
 from ...segmentation.soft_masks import MASK
 from .inference import Instances
 from .inputs import Inputs
@@ -48,7 +48,7 @@ def flatten(
     pasted = underlying >= 0
 
     # A pixel on the fringe of a mask, which has minus its number, joins it only if the image is bright there.
-    bright = matched > max(IRREGULAR, ISOPHOTE * channels.pixel_noise)
+    bright = bright_pixels(channels)
     np.negative(owners, out=owners, where=bright & (owners < 0))
     np.maximum(owners, 0, out=owners)
     _move_covered_seeds(found, owners, seeds, pasted)
@@ -62,7 +62,7 @@ def flatten(
     label_of_owner[sources + 1] = np.arange(1, len(sources) + 1)
     found = found[sources]
     seeds = seeds[sources]
-    labels = finish(owners, label_of_owner, seeds, None, connectivity, threads)
+    labels = connected_segments(owners, label_of_owner, seeds, None, connectivity, threads)
 
     large = found.sizes > parameters.outskirts_radius * inputs.binning
     if large.any():
