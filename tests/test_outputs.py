@@ -170,8 +170,8 @@ def edit_labels(value, dtype=np.int32):
         ("segmentation", lambda hdus: setattr(hdus["DETECTION"], "data", np.zeros((9, 9))), "do not match"),
         ("segmentation", lambda hdus: hdus["SEGMENTS"].data["seed"].fill(10**9), "seed"),
         ("segmentation", lambda hdus: hdus.pop("SEGMENTS"), "damaged"),
-        ("catalog", lambda hdus: setattr(hdus[1], "data", hdus[1].data[::-1].copy()), "edited"),
-        ("catalog", lambda hdus: setattr(hdus[1], "data", hdus[1].data[1:].copy()), "edited"),
+        ("catalog", lambda hdus: setattr(hdus[1], "data", hdus[1].data[::-1].copy()), "not labels 1 to 3"),
+        ("catalog", lambda hdus: setattr(hdus[1], "data", hdus[1].data[1:].copy()), "not labels 1 to 3"),
         ("catalog", lambda hdus: hdus[1].columns.del_col("kron_radius"), "kron_radius"),
     ],
 )

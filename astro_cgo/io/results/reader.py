@@ -11,6 +11,7 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from ...catalog.measurements import Measurements
+from ...catalog.table import check_stored_table
 from ...errors import InputError
 from ...image.limits import check_size
 from ...segmentation.segments import Segments
@@ -21,8 +22,6 @@ from .layout import CATALOG, CHECK_IMAGES, FORMAT, PREVIEW, SEGMENTATION, Record
 # How the names of a result's files begin. A header that lists any other is not believed.
 OUR_NAMES = (PREVIEW, "catalog.", "catalog_", *(f"{name}.fits" for name in CHECK_IMAGES))
 UNMARKED_IN_FORMAT_1 = (".png", ".reg", ".cat")
-# What measuring another band takes from a stored catalogue.
-APERTURE_COLUMNS = ("x_centroid", "y_centroid", "semimajor_axis", "semiminor_axis", "orientation", "kron_radius")
 
 
 @dataclass(frozen=True)
@@ -144,7 +143,9 @@ def _read_measurements(hdus: fits.HDUList, index: int, table: Table, record: Rec
     Segments(labels, seed, parent, significance, columns).check(origin)
     if detection.shape != labels.shape or detection.data.dtype.kind != "f":
         raise InputError(f"{origin} is damaged or was edited: its labels and its detection image do not match")
-    _check_catalog(table, len(seed), record, directory)
+    check_stored_table(table, len(seed))
+    if not all(isinstance(size, int | float) and 0 < size < np.inf for size in record["apertures"].values()):
+        raise InputError(f"{origin} is damaged or was edited: its apertures are not positive numbers")
     return Measurements(
         Segments(labels.astype(np.int32, copy=False), seed.astype(np.intp), parent, significance, columns),
         _native(detection.data),
@@ -155,17 +156,6 @@ def _read_measurements(hdus: fits.HDUList, index: int, table: Table, record: Rec
         earlier=table,
         band_facts={facts.pop("name"): facts for facts in record["bands"]},
     )
-
-
-def _check_catalog(table: Table, count: int, record: Record, directory: Path) -> None:
-    """Raise unless the catalogue has each label's row in its place, and the apertures can be used."""
-    for name in ("label", "flags", *APERTURE_COLUMNS):
-        if name not in table.colnames or table[name].dtype.kind not in "iuf":
-            raise InputError(f"{directory / CATALOG} is damaged or was edited: it has no numbers in a column {name!r}")
-    if not np.array_equal(table["label"], np.arange(1, count + 1)):
-        raise _mismatch(directory)
-    if not all(isinstance(size, int | float) and 0 < size < np.inf for size in record["apertures"].values()):
-        raise InputError(f"{directory / CATALOG} is damaged or was edited: its apertures are not positive numbers")
 
 
 def _read_check_images(directory: Path) -> dict[str, dict[str | None, NDArray]]:
