@@ -3,6 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+__all__ = [
+    "AstroCGOError",
+    "DeviceError",
+    "InputError",
+    "InputTypeError",
+    "MissingExtraError",
+    "OutputError",
+    "TooLargeError",
+    "WorkerError",
+]
+
 
 class AstroCGOError(Exception):
     """Base class of every error that astro_cgo raises on purpose."""

@@ -22,6 +22,7 @@ from ..segmentation.lineage import deblended_image
 from ..segmentation.segments import Segments
 from . import arguments
 from .run import NO_DEBLENDING, Job, find_labels, find_sources
+from .signatures import spell_out_shared
 
 if TYPE_CHECKING:
     from photutils.segmentation import SegmentationImage
@@ -115,12 +116,7 @@ class Detector(ABC):
         self.progress_bar = progress_bar
 
     def __init_subclass__(cls) -> None:
-        """Spell out a subclass's ``**shared`` arguments, since pipelines choose what to pass by the signature."""
-        own = dict(inspect.signature(cls.__init__).parameters)
-        if own.pop("shared", None) is not None:
-            shared = inspect.signature(Detector.__init__).parameters
-            inherited = [parameter for name, parameter in shared.items() if name not in own]
-            cls.__init__.__signature__ = inspect.Signature([*own.values(), *inherited])  # type: ignore[attr-defined]
+        spell_out_shared(cls, next(base for base in cls.__mro__[1:] if issubclass(base, Detector)))
 
     @abstractmethod
     def _segment(self, channels: Channels, connectivity: int, threads: Threads) -> Segments:
