@@ -118,8 +118,11 @@ def test_the_windowed_columns_are_photutils_own(simulate):
     ours, theirs = export(result), result.catalog
     radius = theirs.flux_radius(0.5).value
     rows = np.isfinite(radius) & (ours["B_IMAGE"] ** 2 > 1.001 / 12)
-    assert rows.sum() > 50
     assert_allclose(ours["FLUX_RADIUS"][rows], radius[rows], rtol=1e-5)
+    if not photutils.__version__.startswith("3.0"):  # later ones fall back on the plain centroid by other rules
+        rows &= np.abs(ours["XWIN_IMAGE"] - 1 - theirs.x_centroid) > 1e-5
+        rows &= theirs.x_centroid_win != theirs.x_centroid
+    assert rows.sum() > 100
     assert_allclose(ours["XWIN_IMAGE"][rows] - 1, theirs.x_centroid_win[rows], atol=1e-4)
     assert_allclose(ours["YWIN_IMAGE"][rows] - 1, theirs.y_centroid_win[rows], atol=1e-4)
 
@@ -129,7 +132,7 @@ def test_measuring_leaves_the_warning_filters_alone(field, make_wcs, monkeypatch
     data = field.data.copy()
     data[0, :, :200] = np.nan  # sources that cannot be measured
     result = CGODetector(n_threads=2).detect(data * u.MJy / u.sr, wcs=make_wcs(), zero_point=20)
-    result.segmentation  # noqa: B018 (imports photutils)
+    assert CGODetector().detect(data[1, :100, :100]).catalog is not None  # first uses import modules, which set filters
 
     def refuse(*_, **__):
         raise AssertionError("the warning filters were touched")
@@ -187,5 +190,5 @@ def test_an_edited_catalogue_gives_nan_or_a_message(field, tmp_path):
 
     with fits.open(tmp_path / "catalog.fits", mode="update") as hdus:
         hdus["SOURCES"].data["label"][:2] = 2, 1
-    with pytest.raises(InputError, match="labels"):
+    with pytest.raises(InputError, match="edited"):
         Result.read(tmp_path).measure(field.data[0], bands=["again"]).to_table()

@@ -20,7 +20,7 @@ from .parameters import DEFAULTS, CatalogParameters
 from .photometry import flux_columns, measure_sums
 from .sextractor import sextractor_table
 from .shapes import Shapes, shape_image
-from .table import check_stored_table, source_table
+from .table import source_table
 from .units import FluxScale, PixelAreas, flux_scale
 
 if TYPE_CHECKING:
@@ -98,7 +98,6 @@ class Measurements:
                 table = source_table(self.segments, shapes, self.bands, self.wcs, self.parameters)
             table = self._with_new_bands(table)
         elif self._new_bands:
-            check_stored_table(self.earlier, len(self.segments.seed))
             table = self._with_new_bands(self.earlier.copy())
         else:
             table = self.earlier
