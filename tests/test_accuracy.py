@@ -2,10 +2,12 @@
 
 import importlib.util
 
+import astropy.units as u
 import numpy as np
 import pytest
 
 from astro_cgo import CGODetector
+from astro_cgo.errors import InputError
 from astro_cgo.evaluate import evaluate
 from astro_cgo.simulate import SURVEYS, Survey, random_survey, simulate_field, simulate_noise
 
@@ -108,6 +110,22 @@ def test_simulations_are_seeded():
     assert simulate_noise((400, 400), correlation=1.2).std() == pytest.approx(1, rel=0.03)
     with pytest.raises(ValueError, match="noise"):
         Survey(fwhm=(2, 3), noise=(1,))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Survey(fwhm=(0.7 * u.arcsec,)),
+        lambda: Survey(fwhm=[0.7, 0.8] * u.arcsec),
+        lambda: Survey(correlation=0.1 * u.arcsec),
+        lambda: Survey(giant_radius=(4 * u.arcsec, 8 * u.arcsec)),
+        lambda: simulate_noise((8, 8), correlation=0.1 * u.arcsec),
+        lambda: simulate_field(shape=(1, 1) * u.arcmin),
+    ],
+)
+def test_a_simulation_never_takes_an_angle_for_pixels(make):
+    with pytest.raises(InputError, match="no WCS"):
+        make()
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import astropy.units as u
 import numpy as np
 import pytest
 import regions
@@ -201,3 +202,10 @@ def test_coco_keeps_every_option_for_reading_the_image(tmp_path, monkeypatch, ba
     write_labels(replace(LABELS, request=request), "labels/l.json")
     assert str(tmp_path) not in (tmp_path / "labels/l.json").read_text()
     assert read_labels("labels/l.json").request == request.absolute()
+
+
+def test_a_shape_never_takes_an_angle_for_pixels():
+    with pytest.raises(InputError, match="plain numbers"):
+        Ellipse(5, 5, 2 * u.arcsec, 1 * u.arcsec)
+    with pytest.raises(InputError, match="plain numbers"):
+        Polygon([[0, 0, 1, 0, 1, 1] * u.arcsec])

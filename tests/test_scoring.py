@@ -105,3 +105,32 @@ def test_radii_may_be_angles(blobs, make_wcs):
         completeness(image, radii=1 * u.arcsec)
     with pytest.raises(InputError, match="be an angle"):
         completeness(NDData(image, wcs=make_wcs()), radii=[1 * u.arcsec**2])
+
+
+def test_labels_may_be_any_whole_numbers(field):
+    labels = CGODetector()(field.data).data
+    truth = field.truth.copy()
+    truth["label"] = truth["label"] * 10**12
+    plain = evaluate(labels, field.segments, field.truth)
+    huge = evaluate(labels * np.int64(10**12), field.segments * np.int64(10**12), truth)
+    assert (huge.matches == plain.matches * 10**12).all()
+    assert (huge.f1, huge.iou) == (plain.f1, plain.iou)
+    assert evaluate(None, None, truth).missed == truth["target"].sum()
+
+
+def test_what_cannot_be_scored_is_named(field):
+    labels, truth = field.segments, field.truth
+    shifted = truth.copy()
+    shifted["px"] -= 100
+    for arguments, message in (
+        ((labels - 1, None, truth), "whole numbers"),
+        ((labels / 2, None, truth), "whole numbers"),
+        ((labels, labels[1:], truth), "true segments"),
+        ((labels, None, shifted), "lie off"),
+    ):
+        with pytest.raises(InputError, match=message):
+            evaluate(*arguments)
+    with pytest.raises(InputError, match="within"):
+        evaluate(labels, None, truth, within=labels[1:] > 0)
+    with pytest.raises(InputError, match="ranks has 3"):
+        precision_recall(evaluate(labels, None, truth), np.ones(3))

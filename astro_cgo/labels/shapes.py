@@ -24,7 +24,10 @@ Box: TypeAlias = tuple[slice, slice]
 
 def _rounded(values: Iterable[float]) -> tuple[float, ...]:
     """Round to what files and the page keep, so that a shape comes back equal."""
-    numbers = tuple(round(float(value), DECIMALS) for value in values)
+    try:
+        numbers = tuple(round(float(value), DECIMALS) for value in values)
+    except TypeError as error:  # as for a quantity: a shape has no WCS by which to convert an angle
+        raise InputError("a shape's coordinates and sizes must be plain numbers of pixels") from error
     if not all(abs(number) < MAX_COORDINATE for number in numbers):
         raise InputError("a coordinate or a size is not finite, or is far off the image")
     return numbers
@@ -60,7 +63,7 @@ class Ellipse:
     Raises
     ------
     ~astro_cgo.errors.InputError
-        If a number is not finite, or is past 1e7.
+        If a number has a unit, is not finite, or is past 1e7.
 
     Examples
     --------
@@ -168,7 +171,7 @@ class Polygon:
     Raises
     ------
     ~astro_cgo.errors.InputError
-        If an outline has fewer than three corners, or a number is not finite or is past 1e7.
+        If an outline has fewer than three corners, or a number has a unit, is not finite, or is past 1e7.
 
     Examples
     --------

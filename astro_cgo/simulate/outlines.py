@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-SIDE, REACH = 32, 1.6  # a map has this many samples a side, out to this many half-widths of the box
-FLOOR = -2.0  # of the log of the light
-SMALLEST = 1.5  # half-width, in pixels
+SIDE = 32  # samples along a side of a map
+REACH = 1.6  # half-widths of the box that a map spans: more than a mask does, as a proposed box may be off
+FLOOR = -2.0  # the least value of a map, which is a log of the light
+SMALLEST = 1.5  # pixels: the least half-width of a box
+MIN_RADIUS = 0.7  # pixels: the least half-light radius
+RINGS_PER_PIXEL = 2  # of the curve of growth
 
 
 class Outline(NamedTuple):
@@ -34,10 +37,21 @@ def trace(light: NDArray, x: float, y: float, *, ghosts: bool = False) -> Outlin
         inside = islands == islands.flat[light.argmax()]
         light = np.where(inside | (islands == 0), light, 0)
     dy, dx = np.arange(light.shape[0]) - y, np.arange(light.shape[1]) - x
-    width, height = (max(np.abs(d[inside.any(axis)]).max(initial=0) + 0.5, SMALLEST) for d, axis in ((dx, 0), (dy, 1)))
-    growth = np.bincount((2 * np.hypot(dx, dy[:, None])).astype(int).ravel(), light.ravel()).cumsum()
-    radius = max(np.interp(growth[-1] / 2, growth, np.arange(1, len(growth) + 1) / 2), 0.7)
+    half_width = _half_side(dx[inside.any(0)])
+    half_height = _half_side(dy[inside.any(1)])
+
+    ring = (RINGS_PER_PIXEL * np.hypot(dx, dy[:, None])).astype(int)
+    growth = np.bincount(ring.ravel(), light.ravel()).cumsum()
+    outer_radii = np.arange(1, len(growth) + 1) / RINGS_PER_PIXEL
+    radius = max(np.interp(growth[-1] / 2, growth, outer_radii), MIN_RADIUS)
+
     steps = np.linspace(-REACH, REACH, SIDE)
-    places = np.broadcast_arrays(y + height * steps[:, None], x + width * steps)
+    places = np.broadcast_arrays(y + half_height * steps[:, None], x + half_width * steps)
     samples = ndimage.map_coordinates(light, places, order=1)
-    return Outline(float(width), float(height), float(radius), np.log(samples.clip(np.exp(FLOOR))).astype(np.float16))
+    log_light = np.log(samples.clip(np.exp(FLOOR))).astype(np.float16)
+    return Outline(half_width, half_height, float(radius), log_light)
+
+
+def _half_side(offsets: NDArray) -> float:
+    """Return the half-side of a box that holds the whole of the pixels at some offsets from its centre."""
+    return float(max(np.abs(offsets).max(initial=0) + 0.5, SMALLEST))
