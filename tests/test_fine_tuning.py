@@ -6,6 +6,7 @@ from astropy.nddata import NDData
 from scipy import ndimage
 
 pytest.importorskip("torch")
+pytest.importorskip("astro_cgo.training")  # which switches the runtime's telemetry off
 pytest.importorskip("onnxruntime")
 
 from astro_cgo import HybridDetector, RCNNDetector

@@ -50,9 +50,9 @@ def refused(command, tmp_path):
 @pytest.fixture
 def training():
     pytest.importorskip("torch")
-    pytest.importorskip("onnxruntime")
-    from astro_cgo import training
+    from astro_cgo import training  # which switches the runtime's telemetry off
 
+    pytest.importorskip("onnxruntime")
     return training
 
 

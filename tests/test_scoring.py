@@ -107,6 +107,15 @@ def test_radii_may_be_angles(blobs, make_wcs):
         completeness(NDData(image, wcs=make_wcs()), radii=[1 * u.arcsec**2])
 
 
+def test_the_completeness_command_takes_angles(command, save, blobs, make_wcs, tmp_path):
+    path = save("r.fits", blobs([], (160, 160)), make_wcs(0.2))
+    arguments = ("--fwhm", "0.7arcsec", "--radii", 0, "0.9arcsec", "--magnitudes", -7, "--count", 4)
+    assert command("completeness", path, *arguments, "-o", tmp_path / "out")[0] == 0
+    table = Table.read(tmp_path / "out" / "completeness.ecsv")
+    assert list(table["radius"]) == pytest.approx([0, 4.5], rel=1e-6)
+    assert list(table["recovered"]) == [4, 4]
+
+
 def test_labels_may_be_any_whole_numbers(field):
     labels = CGODetector()(field.data).data
     truth = field.truth.copy()

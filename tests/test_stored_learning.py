@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from astro_cgo import RCNNDetector, read
+from astro_cgo.detectors.networks.runtime import disable_telemetry
 from astro_cgo.io.overwriting import is_ours
 from astro_cgo.io.reader import read_one
 from astro_cgo.labels import Ellipse, Item, Labels, Polygon, read_labels
@@ -72,6 +73,7 @@ def test_labels_1_are_converted_in_another_folder(command, tmp_path):
 
 
 def test_model_1_runs(tmp_path, field):
+    disable_telemetry()
     pytest.importorskip("onnxruntime")
     detector = RCNNDetector(model=unpacked("model-1.onnx.xz", tmp_path / "m.onnx"))
     assert detector._open_model().record["data"] == ["0123456789abcdef"]

@@ -3,15 +3,16 @@
 import json
 import os
 import re
+import warnings
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from astropy.io import fits
 
+from .._quiet import own_warning_filters
 from ..errors import AstroCGOError, InputError, needing
 from ..image.limits import check_size
-from ..io.files import without_warnings
 from ..io.headers import read_wcs
 from ..io.output_headers import wcs_hdus
 from ..io.request import Request
@@ -202,7 +203,8 @@ def _read_runs(mask: dict[str, Any], shape: tuple[int, int]) -> Polygon:
     elif not COMPRESSED_RUNS.fullmatch(counts):
         raise damaged
 
-    with without_warnings(DeprecationWarning):  # about its use of NumPy
+    with own_warning_filters():
+        warnings.simplefilter("ignore", DeprecationWarning)  # about its use of NumPy
         pixels = run_lengths.decode(mask)  # which refuses runs that are too long
         if isinstance(counts, str) and run_lengths.encode(pixels)["counts"] != counts.encode():
             raise damaged

@@ -12,10 +12,10 @@ import astropy.units as u
 import numpy as np
 import regions
 
+from .._quiet import own_warning_filters
 from .._signature import SIGNATURE
 from ..astrometry.grid import Grid
 from ..errors import InputError
-from ..io.files import without_warnings
 from ..tables.reader import read_text
 from .model import CHECKED, KINDS, ORIGINS, UNCLASSIFIED, Item, Labels, numbered
 from .shapes import Ellipse, Polygon, Shape
@@ -81,7 +81,7 @@ def _pixel_regions(path: Path, grid: Grid) -> Iterator[Any]:
     try:
         # DS9's default coordinates are physical. They are the image's own, unless its header says otherwise.
         text = "image\n" + re.sub(r"(?im)^\s*physical\b", "image", read_text(path))
-        with without_warnings():
+        with own_warning_filters():
             warnings.simplefilter("error", UserWarning)  # the parser only warns of a line that it leaves out
             found = regions.Regions.parse(text, format="ds9")
     except OSError as error:

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import warnings
 from copy import deepcopy
 from typing import Any
 
@@ -12,10 +13,10 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from .. import __version__
+from .._quiet import own_warning_filters
 from ..detectors.networks.layout import FORMAT
 from ..detectors.networks.model import METADATA, OUTPUTS, example_feed, parse_record, read_model
 from ..errors import InputError
-from ..io.files import without_warnings
 from .modules import Network
 
 OPSET = 17
@@ -54,7 +55,8 @@ def _export_branch(network: Network, branch: str) -> tuple[Any, list[Any]]:
     input_axes = BRANCHES[branch]
     feed = example_feed(64, 64, 2)
     stream = io.BytesIO()
-    with without_warnings(Warning):  # the tracing exporter is deprecated, but keeps the weights' names
+    with own_warning_filters():
+        warnings.simplefilter("ignore")  # the tracing exporter is deprecated, but keeps the weights' names
         torch.onnx.export(
             getattr(network, branch),
             tuple(torch.from_numpy(feed[name]) for name in input_axes),

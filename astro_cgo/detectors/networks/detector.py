@@ -16,8 +16,6 @@ from .model import DEVICES, SHIPPED, Model, is_tuned, open_model, read_model
 from .parameters import InferenceParameters
 from .proposals import Tree
 
-__doctest_requires__ = {"*": ["onnxruntime"]}
-
 
 class NetworkDetector(Detector):
     """The base class of `RCNNDetector` and `HybridDetector`.
@@ -27,7 +25,7 @@ class NetworkDetector(Detector):
 
     Parameters
     ----------
-    n_pixels : int or (int, int), optional
+    n_pixels : int, `~astropy.units.Quantity`, or a pair of those, optional
         The least area of a source, as in `Detector`.
     model : path-like, optional
         An ONNX file from ``astro-cgo train``. The default is the one that comes with the package.
@@ -62,7 +60,7 @@ class NetworkDetector(Detector):
 
     def __init__(
         self,
-        n_pixels: int | tuple[int, int] | None = None,
+        n_pixels: Any = None,
         *,
         model: str | os.PathLike | None = None,
         device: str = "auto",
@@ -111,7 +109,7 @@ class RCNNDetector(NetworkDetector):
 
     Parameters
     ----------
-    n_pixels : int or (int, int), optional
+    n_pixels : int, `~astropy.units.Quantity`, or a pair of those, optional
         The least area of a source, as in `Detector`.
     model : path-like, optional
         An ONNX file from ``astro-cgo train``. The default is the one that comes with the package.
@@ -158,7 +156,7 @@ class HybridDetector(NetworkDetector):
 
     Parameters
     ----------
-    n_pixels : int or (int, int), optional
+    n_pixels : int, `~astropy.units.Quantity`, or a pair of those, optional
         The least area of a source, as in `Detector`.
     model : path-like, optional
         An ONNX file from ``astro-cgo train``. The default is the one that comes with the package.
