@@ -162,7 +162,7 @@ class Trainer:
 
     def _differentiate(
         self, index: int, scenes: list[Scene], weights: Sequence[Tensor]
-    ) -> tuple[dict[str, float], Sequence[Tensor | None]]:
+    ) -> tuple[dict[str, float], Sequence["Tensor | None"]]:
         """Return the losses of one of this step's examples, and the gradient of their sum for each weight."""
         recipe = self.recipe
         rng = np.random.default_rng([recipe.seed, EXAMPLE_STREAM, self.step, index])
