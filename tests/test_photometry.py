@@ -190,5 +190,5 @@ def test_an_edited_catalogue_gives_nan_or_a_message(field, tmp_path):
 
     with fits.open(tmp_path / "catalog.fits", mode="update") as hdus:
         hdus["SOURCES"].data["label"][:2] = 2, 1
-    with pytest.raises(InputError, match="edited"):
+    with pytest.raises(InputError, match="labels"):
         Result.read(tmp_path).measure(field.data[0], bands=["again"]).to_table()

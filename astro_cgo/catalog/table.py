@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 
 from ..astrometry.grid import sky_positions
 from ..calibration.image import CalibratedBand
+from ..errors import InputError
 from ..segmentation.segments import Segments
 from .flags import Flag, find_hot_pixels, find_spikes, find_trails, touching
 from .parameters import CatalogParameters
 from .shapes import Shapes
 
 AREA = u.pix**2
+#: The columns that place a source's apertures, and that the photometry of another band needs.
+APERTURE_COLUMNS = ("x_centroid", "y_centroid", "semimajor_axis", "semiminor_axis", "orientation", "kron_radius")
 
 
 def source_table(
@@ -66,3 +69,14 @@ def _shared_flags(
     if "class" in segments.columns:
         artefact |= segments.columns["class"] == "artefact"
     return (Flag.BLENDED * blended | Flag.EDGE * at_edge | Flag.ARTEFACT * artefact).astype(np.int16)
+
+
+def check_stored_table(table: Table, count: int) -> None:
+    """Raise unless a table, which its user may have edited, can place the apertures of ``count`` segments."""
+    remedy = "measuring more bands needs the catalogue as it was written"
+    for name in ("label", *APERTURE_COLUMNS, "flags"):
+        kinds = "iu" if name == "flags" else "iuf"
+        if name not in table.columns or table[name].dtype.kind not in kinds or table[name].ndim != 1:
+            raise InputError(f"the result's catalogue has lost its column {name!r}, or changed its type: {remedy}")
+    if not np.array_equal(table["label"], np.arange(1, count + 1)):
+        raise InputError(f"the rows of the result's catalogue are not labels 1 to {count} in order: {remedy}")
