@@ -1,6 +1,5 @@
 """Pictures of a result: a colour composite, with the outlines of the segments."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from ._signature import SIGNATURE
 from .catalog.measurements import Measurements
 from .image.filters import shrink
 from .image.robust import level_and_scatter, quantile, thin
+from .image.wavelengths import order_by_wavelength, wavelength_of
 
 SIDE = 1300  # the most pixels along a side of the picture
 DPI = 150
@@ -37,22 +37,11 @@ OUTLINE_STRIDE = 5  # between the colours of consecutive labels, which are often
 AXIS_NAMES = {"pos.eq.ra": "Right ascension", "pos.eq.dec": "Declination"}
 AXIS_NAMES |= {"pos.galactic.lon": "Galactic longitude", "pos.galactic.lat": "Galactic latitude"}
 BLACK, SOFTENING = -1.5, 6.0  # in sigmas: where the stretch starts, and where it turns logarithmic
-# The wavelengths, in microns, that put common bands in order from blue to red.
-WAVELENGTHS = {"fuv": 0.15, "nuv": 0.23, "u": 0.36, "b": 0.44, "g": 0.48, "v": 0.55, "r": 0.63, "vis": 0.72}
-WAVELENGTHS |= {"i": 0.77, "z": 0.89, "y": 1.0, "j": 1.25, "h": 1.65, "k": 2.2, "ks": 2.15}
-
-
-def _wavelength(name: str) -> float | None:
-    word = re.split(r"[_\W]", name.lower())[-1].removesuffix("2")
-    if number := re.fullmatch(r"f(\d{3})[wmn]", word):
-        return float(number[1]) / (1000 if number[1] > "444" or number[1] == "435" else 100)
-    return WAVELENGTHS.get(word)
 
 
 def blue_to_red(names: list[str]) -> list[int]:
     """Return the order of some bands by wavelength, or as they are if a name does not tell."""
-    known = all(map(_wavelength, names))
-    return sorted(range(len(names)), key=lambda index: known and (_wavelength(names[index]) or 0))
+    return order_by_wavelength([wavelength_of(name) for name in names])
 
 
 def hue_shares(count: int) -> NDArray:

@@ -28,7 +28,7 @@ def test_demo(kind, command, tmp_path):
 def test_detect_then_measure(command, save, field, tmp_path):
     paths = [save(f"{name}.fits", band) for name, band in zip("gri", field.data, strict=True)]
     status, out, _ = command("detect", *paths[:2], "-o", tmp_path / "a", "--check-images", "--zero-point", 25)
-    assert (status, out.splitlines()[0]) == (0, "g: g.fits")
+    assert (status, out.splitlines()[0]) == (0, "g: g.fits, zero point 25.000 (system unknown)")
     assert (fits.getdata(tmp_path / "a" / "segmentation.fits") == CGODetector()(field.data[:2]).data).all()
     assert fits.getdata(tmp_path / "a" / "noise.fits").shape == field.data[:2].shape
     assert command("measure", tmp_path / "a", paths[2], "-o", tmp_path / "b", "-q") == (0, "", "")

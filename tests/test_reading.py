@@ -79,10 +79,10 @@ def test_hst_chips(save, image):
 
 
 def test_ccddata(tmp_path, image):
-    CCDData(image, VarianceUncertainty(0 * image + 4), image > 5, unit="adu").write(tmp_path / "a.fits")
+    CCDData(image, VarianceUncertainty(0 * image + 4), image < -2, unit="adu").write(tmp_path / "a.fits")
     (band,) = read(tmp_path / "a.fits").bands
     assert (band.error == 2).all()
-    assert_array_equal(band.mask, image > 5)
+    assert_array_equal(band.mask, image < -2)
 
 
 @pytest.mark.parametrize("pattern", ["{}.weight.fits", "{}_wht.fits", "weight_{}.fits", "{}-WT.FITS"])
@@ -152,3 +152,29 @@ def test_zero_points(save, image):
     cases.append(({"PHOTFLAM": 3.0386574e-20, "PHOTPLAM": 10551.047, "BUNIT": "ELECTRONS/S"}, 26.269))
     for index, (cards, expected) in enumerate(cases):
         assert_allclose(read(save(f"{index}.fits", image, **cards)).bands[0].zero_point, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("form", ["RICE_1", "GZIP_2", "HCOMPRESS_1", "zeroed HDUs", "negative size", "unparsable name"])
+@pytest.mark.parametrize("by_section", [False, True])
+def test_damage_inside_a_file(save, image, form, by_section):
+    path = save("a.fits", [("SCI", image), ("ERR", 0 * image + 1), ("DQ", 0 * image)])
+    if form.isupper():
+        fits.CompImageHDU(image, compression_type=form).writeto(path, overwrite=True)
+    content = path.read_bytes()
+    half = len(content) // 2
+    damaged = {
+        "negative size": content.replace(b"NAXIS2  =                  120", b"NAXIS2  =                   -7"),
+        "unparsable name": content.replace(b"'ERR     '", b"1.2.3 x   "),
+    }
+    path.write_bytes(damaged.get(form, content[:half] + bytes(len(content) - half)))
+
+    def read_section(path):
+        pytest.importorskip("dask")
+        from astro_cgo.io.request import Request
+        from astro_cgo.survey.boxes import Box
+        from astro_cgo.survey.sources import FileSource
+
+        FileSource(Request([path])).section(Box(20, 120, 0, 90)).compute(scheduler="sync")
+
+    with pytest.raises(InputError, match=r"^cannot read .*a.fits: it is truncated, damaged or not FITS \([^\n]*\)$"):
+        (read_section if by_section else read)(path)

@@ -1,4 +1,7 @@
-"""Check a WCS against the sources themselves, since cutouts often keep a header that no longer fits them."""
+"""Check a WCS against the sources themselves, since cutouts often keep a header that no longer fits them.
+
+The constants were chosen by trial on real cutouts.
+"""
 
 from typing import Any
 
@@ -10,25 +13,34 @@ from scipy.spatial import KDTree
 
 from .grid import Grid, convert, pixel_area
 
-SEARCH = 25.0  # in pixels: the largest offset that is looked for
-AGREE = 1.2  # in pixels: pairs whose offsets are this close vote for each other
-LEAST_SHIFT = 0.75  # in pixels: a smaller offset is left alone
-LEAST_PAIRS, CHANCE = 3, 0.01  # an offset needs this many votes, and this low a chance of them
+MAX_SHIFT = 25.0  # in pixels: the largest offset that is looked for
+MIN_SHIFT = 0.75  # in pixels: a smaller offset is left alone
+VOTE_RADIUS = 1.2  # in pixels: pairs of sources whose offsets are this close vote for each other
+MIN_VOTES = 3
+MAX_FALSE_ALARM = 0.01  # the expected number of offsets that would get as many votes by chance
 
 
 def find_shift(peaks: NDArray, reference: NDArray) -> NDArray | None:
     """Return the (x, y) by which peaks plainly lie off the reference ones, or None."""
-    peaks, reference = (places[np.isfinite(places).all(1)] for places in (peaks, reference))
-    pairs = KDTree(peaks).sparse_distance_matrix(KDTree(reference), SEARCH, output_type="ndarray")
+    peaks = peaks[np.isfinite(peaks).all(axis=1)]
+    reference = reference[np.isfinite(reference).all(axis=1)]
+    pairs = KDTree(peaks).sparse_distance_matrix(KDTree(reference), MAX_SHIFT, output_type="ndarray")
     offsets = peaks[pairs["i"]] - reference[pairs["j"]]
-    if len(offsets) < LEAST_PAIRS:
+    if len(offsets) < MIN_VOTES:
         return None
+
+    # True pairs share one offset, while chance pairs spread evenly over the disc that is searched.
     tree = KDTree(offsets)
-    votes = tree.query_ball_point(offsets, AGREE, return_length=True)
-    shift = np.median(offsets[tree.query_ball_point(offsets[votes.argmax()], AGREE)], axis=0)
-    by_chance = len(offsets) * special.pdtrc(votes.max() - 2, (len(offsets) - votes.max()) * (AGREE / SEARCH) ** 2)
-    plain = votes.max() >= LEAST_PAIRS and by_chance < CHANCE
-    return shift if plain and np.hypot(*shift) > LEAST_SHIFT else None
+    votes = tree.query_ball_point(offsets, VOTE_RADIUS, return_length=True)
+    most_votes = votes.max()
+    agreeing = tree.query_ball_point(offsets[votes.argmax()], VOTE_RADIUS)
+    shift = np.median(offsets[agreeing], axis=0)
+
+    # One vote is the pair's own, so chance must give at least one less than the most: a Poisson tail.
+    expected_votes = (len(offsets) - most_votes) * (VOTE_RADIUS / MAX_SHIFT) ** 2
+    false_alarms = len(offsets) * special.pdtrc(most_votes - 2, expected_votes)
+    is_significant = most_votes >= MIN_VOTES and false_alarms < MAX_FALSE_ALARM
+    return shift if is_significant and np.hypot(*shift) > MIN_SHIFT else None
 
 
 class _Shifted(BaseWCSWrapper):
@@ -53,8 +65,11 @@ def checked_grid(grid: Grid, other: Grid) -> tuple[Grid, str]:
     """Return ``grid``, moved if the sources of both show that their WCSs disagree, and a remark if so."""
     if grid.sources is None or other.sources is None or not len(other.sources):
         return grid, ""
+    # Sources are compared in the coarser pixels of the two, which set how well they can agree.
     scale = max(pixel_area(other) / pixel_area(grid), 1) ** 0.5
-    if (shift := find_shift(convert(other.sources, other.wcs, grid.wcs) / scale, grid.sources / scale)) is None:
+    other_sources = convert(other.sources, other.wcs, grid.wcs)
+    shift = find_shift(other_sources / scale, grid.sources / scale)
+    if shift is None:
         return grid, ""
     x, y = shift * scale
     remark = f"; its sources show its WCS to be off by ({x:.1f}, {y:.1f}) pixels, so they set its place"

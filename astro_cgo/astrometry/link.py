@@ -30,10 +30,9 @@ class Link:
             return cls(Grid(image.shape, None), Grid(image.shape, None), "reference: no WCS, so taken to be aligned")
         image, remark = checked_grid(image, reference)
         link = cls(image, reference, f"reference: registered by WCS{remark}")
-        if not (
-            on_image(link.to_reference(_lattice(image.shape)), reference.shape).any()
-            or on_image(link.to_image(_lattice(reference.shape)), image.shape).any()
-        ):
+        # Either may be so small that it falls between the other's lattice points.
+        image_on_reference = on_image(link.to_reference(_lattice(image.shape)), reference.shape).any()
+        if not (image_on_reference or on_image(link.to_image(_lattice(reference.shape)), image.shape).any()):
             raise InputError("the reference does not overlap the image on the sky")
         return link
 
@@ -43,11 +42,15 @@ class Link:
         return 1.0 if self.image.wcs is None else (pixel_area(self.image) / pixel_area(self.reference)) ** 0.5
 
     def to_reference(self, places: NDArray) -> NDArray:
+        """Take rows of (x, y) from the image's pixels to the reference's."""
         return places if self.image.wcs is None else convert(places, self.image.wcs, self.reference.wcs)
 
     def to_image(self, places: NDArray) -> NDArray:
+        """Take rows of (x, y) from the reference's pixels to the image's."""
         return places if self.image.wcs is None else convert(places, self.reference.wcs, self.image.wcs)
 
 
-def _lattice(shape: tuple[int, ...]) -> NDArray:
-    return np.indices((16, 16)).reshape(2, -1).T / 15 * (np.array(shape[::-1]) - 1)
+def _lattice(shape: tuple[int, ...], side: int = 16) -> NDArray:
+    """Return rows of (x, y) that cover an image evenly, from corner to corner."""
+    shares = np.indices((side, side)).reshape(2, -1).T / (side - 1)
+    return shares * (np.array(shape[::-1]) - 1)

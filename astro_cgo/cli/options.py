@@ -48,14 +48,15 @@ def make_request(options: Namespace, grid: Any = None, files: list[str] | None =
     """Return what to read: the command's own files or some others, with its planes and numbers."""
     described = {name: getattr(options, name) for name in (*PLANES, *NUMBERS, "background")}
     bands = options.bands and [name for text in options.bands for name in text.split(",")]
-    return Request(files or options.files, bands=bands, grid=grid, **described)
+    request = Request(files or options.files, bands=bands, grid=grid, **described)
+    return request.beside(getattr(options, "fwhm", None), getattr(options, "psf", None))
 
 
 def read_psf(specs: list[str] | None) -> Any:
     """Return the images of ``--psf``, or None."""
     if not specs:
         return None
-    images = [band.data for spec in specs for band in read_one(Request(spec)).bands]
+    images = [band.data for spec in specs for band in read_one(Request(spec, keep_order=True)).bands]
     if len({image.shape for image in images}) > 1:
         raise InputError("the images of --psf have different shapes")
     return images

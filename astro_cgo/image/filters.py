@@ -1,12 +1,14 @@
 """Smoothing and resampling of float32 images and of coarse grids."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import filters, grids
 from .._threads import SERIAL, Threads
 
-FWHM_PER_SIGMA = 2.3548
+FWHM_PER_SIGMA = 2.3548  # of a Gaussian: 2 sqrt(2 ln 2)
 
 white_noise_gain = filters.white_noise_gain
 
@@ -27,7 +29,7 @@ def smooth_at(image: NDArray, sigma: float, pixels: NDArray) -> NDArray:
 
 def shrink(image: NDArray, factor: int) -> NDArray:
     """Average squares of ``factor`` pixels a side, taking the image to be zero outside."""
-    out = np.empty((-(-image.shape[0] // factor), -(-image.shape[1] // factor)), np.float32)
+    out = np.empty([math.ceil(size / factor) for size in image.shape], np.float32)
     filters.shrink(image, factor, out)
     return out
 

@@ -1,5 +1,6 @@
 """What a caller passes in, validated once and put in one form. The caller's arrays are never altered."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +13,12 @@ from numpy.typing import NDArray
 
 from ..astrometry.grid import celestial
 from ..errors import InputError, InputTypeError
-from .band import Band, Observation, union
+from .band import Band, Chips, Observation, union
 from .limits import check_size
+
+# An array with so few columns and so many bands is a colour picture, whose bands come last.
+MAX_COLOUR_CHANNELS = 4
+MIN_PICTURE_HEIGHT = 17
 
 
 def gather_bands(
@@ -25,68 +30,97 @@ def gather_bands(
     wcs: Any = None,
     bands: Sequence[str] | None = None,
     zero_point: Any = None,
+    gain: Any = None,
+    saturation: Any = None,
     taken: Sequence[str] = (),
 ) -> list[Band]:
     """Validate the arguments of a detector's call. Bands with no names are numbered on from those ``taken``."""
-    planes = _split(data)
-    count, shape = len(planes), max((plane.data.shape for plane in planes), key=np.prod)
-    check_size("data", count, shape[0] * shape[1])
-    if len({plane.data.shape for plane in planes}) > 1 and not all(x is None for x in (error, mask, background)):
+    given = _split(data)
+    count = len(given)
+    shapes = {band.data.shape for band in given}
+    shape = max(shapes, key=math.prod)
+    check_size("data", count, math.prod(shape))
+    if len(shapes) > 1 and not all(image is None for image in (error, mask, background)):
         raise InputError("the bands of data have different shapes: put each one's error and mask in its NDData")
-    errors, masks, skies = (
-        [None] * count if value is None else per_band(name, value, count, shape)
-        for name, value in (("error", error), ("mask", mask), ("background", background))
-    )
-    zero_points = [None] * count if zero_point is None else numbers_per_band("zero_point", zero_point, count)
-    wcs = None if wcs is None else celestial(wcs)
 
-    result = []
-    for band, name, sigma, ignored, sky, zero in zip(
-        planes, _names(bands, planes, len(taken)), errors, masks, skies, zero_points, strict=True
-    ):
-        changes = {"name": name, "wcs": wcs, "zero_point": zero}
-        if sigma is not None:
-            changes |= {"error": _in_unit("error", sigma, band.unit), "relative": False}
-            if (changes["error"] < 0).any():
-                raise InputError("error has negative values: pass standard deviations")
-        if ignored is not None:
-            changes["mask"] = union(band.mask, np.asarray(ignored, bool))
-        if sky is not None:
-            changes["background"] = _in_unit("background", sky, band.unit)
-        result.append(replace(band, **{key: value for key, value in changes.items() if value is not None}))
-    return result
+    options = {
+        "error": per_band("error", error, count, shape),
+        "mask": per_band("mask", mask, count, shape),
+        "background": per_band("background", background, count, shape),
+        "zero_point": numbers_per_band("zero_point", zero_point, count),
+        "gain": positive_per_band("gain", gain, count),
+        "saturation": numbers_per_band("saturation", saturation, count),
+        "wcs": [None if wcs is None else celestial(wcs)] * count,
+        "name": _default_names(given, len(taken)) if bands is None else checked_names(bands, count),
+    }
+    return [
+        _with_options(band, {key: values[index] for key, values in options.items() if values[index] is not None})
+        for index, band in enumerate(given)
+    ]
+
+
+def _with_options(band: Band, options: dict[str, Any]) -> Band:
+    """Return a band with the caller's values in place of its own. A mask adds to the band's."""
+    if "error" in options:
+        options["error"] = _in_unit("error", options["error"], band.unit)
+        options["relative"] = False
+        if (options["error"] < 0).any():
+            raise InputError("error has negative values: pass standard deviations")
+    if "mask" in options:
+        options["mask"] = union(band.mask, np.asarray(options["mask"], bool))
+    if "background" in options:
+        options["background"] = _in_unit("background", options["background"], band.unit)
+    if "saturation" in options:
+        options["saturated"] = union(band.saturated, band.data >= options.pop("saturation"))
+    if options.get("zero_point", band.zero_point) != band.zero_point:
+        options["magnitude_system"] = None
+    return replace(band, **options)
 
 
 def numbers_per_band(name: str, value: Any, count: int) -> list[Any]:
-    """Spread a finite number, or one for each band, into one float a band."""
+    """Spread a finite number, or one for each band, into one float a band. None gives None for each."""
+    if value is None:
+        return [None] * count
     numbers = np.atleast_1d(value)
     if numbers.dtype.kind not in "iuf" or numbers.shape not in ((1,), (count,)) or not np.isfinite(numbers).all():
         raise InputError(f"{name}={value!r} must be one number, or one for each of the {count} bands")
     return np.broadcast_to(numbers.astype(float), count).tolist()
 
 
+def positive_per_band(name: str, value: Any, count: int) -> list[Any]:
+    """Do as `numbers_per_band`, for numbers that must be above zero."""
+    numbers = numbers_per_band(name, value, count)
+    if value is not None and min(numbers) <= 0:
+        raise InputError(f"{name}={value!r} must be above zero")
+    return numbers
+
+
 def per_band(name: str, value: Any, count: int, shape: tuple[int, ...]) -> list[Any]:
     """Spread a number, an image, or one of either for each band, into one read-only image a band."""
+    if value is None:
+        return [None] * count
     if not isinstance(value, list | tuple):
         value = np.asanyarray(value)
     if isinstance(value, np.ndarray) and value.ndim in (0, 2):
         value = [value] * count
-    elif count == 1 and len(value) != 1:
+    elif count == 1 and len(value) != 1:  # the rows of one image
         value = [value]
     if len(value) != count:
         raise InputError(f"{name} has {len(value)} entries but data has {count} bands: give one for each")
-    images = []
-    for item in (np.asanyarray(part) for part in value):
-        if item.dtype.kind not in "biuf":
-            raise InputTypeError(f"{name} must hold real numbers, not {item.dtype}")
-        sizes = zip(item.shape[::-1], shape[::-1], strict=False)
-        spreads = item.ndim <= 2 and all(size in (1, full) for size, full in sizes)
-        if not spreads or (name == "mask" and item.ndim and item.shape != shape):
-            raise InputError(f"{name} must have the same shape as the input image, {shape}, not {item.shape}")
-        if isinstance(item, np.ma.MaskedArray):
-            item = item.filled(True) if name == "mask" else item.astype(float).filled(np.nan)
-        images.append(np.broadcast_to(item, shape, subok=True))
-    return images
+    return [_as_image(name, np.asanyarray(entry), shape) for entry in value]
+
+
+def _as_image(name: str, entry: NDArray, shape: tuple[int, ...]) -> NDArray:
+    if entry.dtype.kind not in "biuf":
+        raise InputTypeError(f"{name} must hold real numbers, not {entry.dtype}")
+    sizes = zip(entry.shape[::-1], shape[::-1], strict=False)
+    broadcasts = entry.ndim <= 2 and all(size in (1, full) for size, full in sizes)
+    # As in photutils, a mask is not stretched along an axis.
+    if not broadcasts or (name == "mask" and entry.ndim and entry.shape != shape):
+        raise InputError(f"{name} must have the same shape as the input image, {shape}, not {entry.shape}")
+    if isinstance(entry, np.ma.MaskedArray):
+        entry = entry.filled(True) if name == "mask" else entry.astype(float).filled(np.nan)
+    return np.broadcast_to(entry, shape, subok=True)
 
 
 def _in_unit(name: str, value: Any, unit: u.UnitBase | None) -> NDArray:
@@ -98,42 +132,69 @@ def _in_unit(name: str, value: Any, unit: u.UnitBase | None) -> NDArray:
     return value.to_value(unit)
 
 
-def _names(given: Sequence[str] | None, bands: list[Band], before: int) -> list[str]:
-    count = len(bands)
-    if given is None:
-        names = [band.name for band in bands]
-        distinct = count + before == 1 or (all(names) and len(set(names)) == count)
-        return names if distinct else [f"band{number}" for number in range(before + 1, before + count + 1)]
+def checked_names(given: Sequence[str], count: int) -> list[str]:
+    """Return the names that a user gave for some bands, which must all differ."""
     names = [given] if isinstance(given, str) and count == 1 else [str(name) for name in given]
     if len(names) != count or len(set(names)) != count or "" in names:
         raise InputError(f"bands={given!r} must hold {count} different names, one for each band of data")
     return names
 
 
+def _default_names(bands: list[Band], earlier: int) -> list[str]:
+    """Return the bands' own names or, if those do not tell them apart, number them on from some earlier ones."""
+    names = [band.name for band in bands]
+    is_alone = len(bands) + earlier == 1
+    if is_alone or (all(names) and len(set(names)) == len(names)):
+        return names
+    return [f"band{earlier + number}" for number in range(1, len(bands) + 1)]
+
+
 def _split(data: Any) -> list[Band]:
+    """Return the bands in anything that a detector takes."""
     if isinstance(data, Observation):
         return list(data.bands)
-    if isinstance(data, list | tuple) and data and not (isinstance(data[0], list | tuple) and np.ndim(data[0]) < 2):
-        return [band for item in data for band in _split(item)]
+    if isinstance(data, Chips):
+        raise InputTypeError(
+            f"data holds {len(data)} chips, and this needs one image: pass data.read_chip({data.names[0]!r})"
+        )
     if isinstance(data, str | os.PathLike):
         raise InputTypeError(f"data must be an array, not the path {str(data)!r}: pass astro_cgo.read(path)")
-    unit, mask, error, wcs = getattr(data, "unit", None), getattr(data, "mask", None), None, None
+    if isinstance(data, list | tuple) and data:
+        holds_rows = isinstance(data[0], list | tuple) and np.ndim(data[0]) < 2
+        if not holds_rows:
+            return [band for item in data for band in _split(item)]
+    return _split_array(data)
+
+
+def _split_array(data: Any) -> list[Band]:
+    """Return the bands of an array, a masked array, a quantity or an NDData."""
+    unit = getattr(data, "unit", None)
+    mask = getattr(data, "mask", None)
+    error = None
+    wcs = None
     if isinstance(data, NDData):
         if hasattr(data.uncertainty, "represent_as"):
             with np.errstate(divide="ignore", invalid="ignore"):  # an inverse variance of zero marks missing data
                 sigma = data.uncertainty.represent_as(StdDevUncertainty)
             error = sigma.array if unit is None else sigma.quantity.to_value(unit)
-        data, wcs = data.data, None if data.wcs is None else celestial(data.wcs)
+        if data.wcs is not None:
+            wcs = celestial(data.wcs)
+        data = data.data
+
+    cube = _as_cube(data)
+    masks = np.broadcast_to(np.asarray(mask, bool), cube.shape) if np.any(mask) else [None] * len(cube)
+    errors = [None] * len(cube) if error is None else np.broadcast_to(error, cube.shape)
+    return [Band("", cube[index], unit, masks[index], error=errors[index], wcs=wcs) for index in range(len(cube))]
+
+
+def _as_cube(data: Any) -> NDArray:
     array = np.asarray(getattr(data, "unmasked", data))
     if array.dtype.kind not in "biuf":
         raise InputTypeError(f"data must be an array of real numbers, not {type(data).__name__} of {array.dtype}")
-    if array.ndim not in (2, 3) or (array.ndim == 3 and len(array) == 0):
+    if array.ndim == 2:
+        return array[None]
+    if array.ndim != 3 or len(array) == 0:
         raise InputError(f"data has shape {array.shape}: it must be (y, x) or (band, y, x)")
-    if array.ndim == 3 and array.shape[2] <= 4 and array.shape[0] > 16:
+    if array.shape[2] <= MAX_COLOUR_CHANNELS and array.shape[0] >= MIN_PICTURE_HEIGHT:
         raise InputError(f"data has shape {array.shape}, with the bands last: pass np.moveaxis(data, -1, 0)")
-    cube = array if array.ndim == 3 else array[None]
-    masks, errors = (
-        [None] * len(cube) if plane is None else np.broadcast_to(plane, cube.shape)
-        for plane in (np.asarray(mask, bool) if np.any(mask) else None, error)
-    )
-    return [Band("", plane, unit, m, error=e, wcs=wcs) for plane, m, e in zip(cube, masks, errors, strict=True)]
+    return array

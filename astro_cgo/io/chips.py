@@ -3,14 +3,16 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..astrometry.grid import convert, on_image
 from ..errors import InputError
 from .files import Plane, without_warnings
-from .headers import filter_name, read_wcs
-from .roles import ROLE_OF, Role, role_of, science_planes
+from .headers import plane_wcs
+from .naming import filter_name
+from .roles import Role, role_of, science_planes, vocabulary
 
 # The cards in which cameras say which chip or amplifier an HDU is from.
 CHIP_CARDS = ("DETSEC", "CCDCHIP", "CCDNUM", "CCDNAME", "CCDID", "CHIPID", "DETPOS", "AMPNAME", "ESO DET CHIP ID")
@@ -97,11 +99,11 @@ def _are_chips(planes: list[Plane]) -> bool:
     """Return whether some images of one file and filter show different parts of the sky."""
     first, second = planes[:2]
     has_filter = bool(filter_name(first))
-    cards_differ = any(len({str(plane.hdu.header.get(key)) for plane in planes}) == len(planes) for key in CHIP_CARDS)
+    cards_differ = any(_all_differ(planes, key) for key in CHIP_CARDS)
     if cards_differ and has_filter:
         return True
 
-    first_wcs, second_wcs = (read_wcs(plane.header, plane.hdus, str(plane)) for plane in (first, second))
+    first_wcs, second_wcs = (plane_wcs(plane)[0] for plane in (first, second))
     if first_wcs is not None and second_wcs is not None:
         return not (
             _holds_centre(first, first_wcs, second, second_wcs) or _holds_centre(second, second_wcs, first, first_wcs)
@@ -109,11 +111,18 @@ def _are_chips(planes: list[Plane]) -> bool:
 
     # With no WCS, go by the names: CCD1 and CCD2, or numbered HDUs that cannot be bands as they share a filter.
     named_as_chips = all(CHIP_NAME.match(plane.name) for plane in planes)
-    numbered = all(re.search(r"\d", plane.name) for plane in planes) or len({plane.name for plane in planes}) == 1
-    return cards_differ or named_as_chips or (has_filter and numbered)
+    numbered = all(re.search(r"\d", plane.name) or plane.name == first.name != "" for plane in planes)
+    have_overscan = all("BIASSEC" in plane.hdu.header for plane in planes)
+    return cards_differ or named_as_chips or have_overscan or (has_filter and numbered)
 
 
-def _holds_centre(plane: Plane, wcs: object, other: Plane, other_wcs: object) -> bool:
+def _all_differ(planes: list[Plane], key: str) -> bool:
+    """Return whether each plane has a card, with a value of its own."""
+    values = {plane.hdu.header.get(key) for plane in planes}
+    return None not in values and len(values) == len(planes)
+
+
+def _holds_centre(plane: Plane, wcs: Any, other: Plane, other_wcs: Any) -> bool:
     """Return whether the centre of the other image lies on a plane."""
     centre = (np.array([other.shape[:-3:-1]]) - 1) / 2
     with without_warnings(Warning):  # a distortion polynomial may not invert far outside its own chip
@@ -122,7 +131,8 @@ def _holds_centre(plane: Plane, wcs: object, other: Plane, other_wcs: object) ->
 
 def _identity(plane: Plane) -> tuple[str, int]:
     """Return what an HDU shares with the others of its chip: its name less the words for roles, and its version."""
-    name = re.sub(r"[^\W_]+", lambda word: "" if word[0].lower() in ROLE_OF else word[0], plane.name)
+    known = vocabulary(plane)
+    name = re.sub(r"[^\W_]+", lambda word: "" if word[0].lower() in known else word[0], plane.name)
     return name.strip("-_. "), plane.hdu.ver
 
 

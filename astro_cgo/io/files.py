@@ -6,16 +6,20 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 from numpy.typing import NDArray
 
 from ..errors import AstroCGOError, InputError
+
+if TYPE_CHECKING:
+    from .archives import Archive
 
 Section = tuple[slice, slice]  # some rows and columns of an image
 
@@ -23,6 +27,7 @@ Section = tuple[slice, slice]  # some rows and columns of an image
 INHERITED = re.compile(
     r"(?!NAXIS|BITPIX|BZERO|BSCALE|BLANK|SIMPLE|EXT|DATASEC|COMMENT|HISTORY|C[A-Z]+\d|P[CV]\d|[AB]P?_).+"
 )
+MAX_PADDING = 28800  # in bytes: the largest block to which the standard lets a file be padded
 _WARNINGS_LOCK = threading.RLock()
 
 
@@ -55,8 +60,30 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
         with reporting_damage(path), without_warnings():
             warnings.filterwarnings("error", "(?s).*(truncated|Error validating header)", AstropyWarning)
             file = stack.enter_context(path.open("rb"))
-            hdus = stack.enter_context(fits.open(file, memmap=False, lazy_load_hdus=False, decompress_in_memory=True))
+            hdus = stack.enter_context(fits.open(file, memmap=False, lazy_load_hdus=True, decompress_in_memory=True))
+            _read_headers(path, hdus)
         yield hdus
+
+
+def _read_headers(path: Path, hdus: fits.HDUList) -> None:
+    """Read every header, and refuse the kinds of damage that astropy lets pass."""
+    for hdu in hdus:
+        identity = f"{hdu.name},{hdu.ver}"  # which fails here, and not later, if a card cannot be parsed
+        if hdu.fileinfo()["datSpan"] < 0:  # astropy would step back, and read the same header for ever
+            raise ValueError(f"HDU {identity} has a negative size")
+    # A download that stopped may leave the last HDUs as zeros, which look like padding.
+    last = hdus[-1].fileinfo()
+    unused = path.stat().st_size - last["datLoc"] - last["datSpan"]
+    if unused > MAX_PADDING:
+        raise ValueError(f"it ends in {unused} bytes that are no HDU")
+
+
+class Address(NamedTuple):
+    """Where a plane is: its file, the index of its HDU, and which layer it is if that holds a cube."""
+
+    path: Path
+    hdu: int
+    layer: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +103,10 @@ class Plane:
         Whether the user named this HDU.
     chip : str
         The chip of a camera that it belongs to. Empty unless the file holds several.
+    layer : int or None
+        Set if it stands for one layer of the HDU's cube.
+    archive : Archive or None
+        The archive that the file is known to come from.
     """
 
     path: Path
@@ -84,6 +115,16 @@ class Plane:
     shape: tuple[int, ...]
     chosen: bool
     chip: str = ""
+    layer: int | None = None
+    archive: "Archive | None" = None
+
+    @property
+    def address(self) -> Address:
+        return Address(self.path, self.index, self.layer)
+
+    def at_layer(self, layer: int) -> "Plane":
+        """Return one layer of a cube."""
+        return replace(self, shape=self.shape[-2:], layer=layer)
 
     @property
     def hdu(self) -> Any:
@@ -131,18 +172,30 @@ class Plane:
         return f"{self.name},{self.hdu.ver}" if namesakes.count(self.hdu.ver) == 1 else str(self.index)
 
     def __str__(self) -> str:
-        if not any(is_image(hdu) for hdu in self.hdus if hdu is not self.hdu):
-            return self.path.name
-        return f"{self.path.name}[{self.selector}]"
+        text = self.path.name
+        if any(is_image(hdu) for hdu in self.hdus if hdu is not self.hdu):
+            text += f"[{self.selector}]"
+        return text if self.layer is None else f"{text} layer {self.layer + 1}"
 
     def load(self, section: Section | None = None) -> NDArray:
-        """Return the pixels, or only some rows and columns, as a (band, y, x) cube."""
+        """Return the pixels, or only some rows and columns, as a (band, y, x) cube on a linear scale."""
         with reporting_damage(self.path):
-            data = self.hdu.data if section is None else self.hdu.section[(..., *section)]
-            return data.reshape(-1, *data.shape[-2:])
+            layer: tuple[int, ...] = ()
+            if self.layer is not None:
+                layer = tuple(map(int, np.unravel_index(self.layer, self.hdu.shape[:-2])))
+            in_memory = "data" in vars(self.hdu)
+            pixels = self.hdu.data if in_memory or section is None else self.hdu.section
+            data = pixels[(*(layer or [...]), *(section or ()))]
+            cube = data.reshape(-1, *data.shape[-2:])
+        return self.archive.linear(self, cube) if self.archive and self.archive.linear else cube
+
+    def preload(self) -> None:
+        """Read the HDU's pixels, so that `load` need not go to the file."""
+        with reporting_damage(self.path):
+            _ = self.hdu.data
 
     def unload(self) -> None:
-        """Drop the HDU's hold on the pixels that `load` read. They can be read again."""
+        """Drop the HDU's hold on its pixels. They can be read again."""
         vars(self.hdu).pop("data", None)
 
 

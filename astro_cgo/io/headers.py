@@ -1,91 +1,86 @@
-"""What FITS headers say of a band."""
+"""The celestial WCS of an image in a file."""
 
 import re
-import warnings
 from typing import Any
 
-import astropy.units as u
-import numpy as np
 from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 from astropy.wcs import WCS
 
-from ..astrometry.grid import Grid, celestial, pixel_area
+from ..astrometry.grid import celestial
 from ..errors import InputError
+from .asdf_files import embedded_wcs
+from .cards import number
+from .files import Plane, without_warnings
 
-ZERO_POINTS = ("MAGZERO", "MAGZP", "PHOTZP", "ABMAGZP", "ZPAB", "ZEROPT", "ZP")
-SPELLINGS = {
-    "nanomaggies": "nmgy",
-    "jy/beam": "Jy/beam",
-    "mjy/beam": "mJy/beam",
-    "adu": "adu",
-    "dn": "DN",
-    "dn/s": "DN/s",
-}
-SPELLINGS |= {"electrons": "electron", "electrons/s": "electron/s", "counts": "count", "counts/s": "count/s"}
-NANOMAGGY = 22.5
+CELESTIAL_AXIS = re.compile(r"RA--|DEC-|.LON|.LAT")
+DISTORTION_TABLE_CARDS = re.compile(r"CP(DIS|ERR)\d|D2IM|DP\d")
+SIP_CARDS = re.compile(r"[AB]P?_(ORDER|DMAX|\d+_\d+)$")
+RESAMPLING_CARDS = ("NDRIZIM", "NDRIZ", "D001DATA", "D001KERN", "RESAMPT1")  # of drizzle and SWarp
 
 
-def number(header: fits.Header, *keys: str) -> float | None:
-    """Return the first of some cards that holds a finite number other than 0."""
-    values = (header.get(key) for key in keys)
-    return next((float(value) for value in values if type(value) in (int, float) and 0 < abs(value) < np.inf), None)
-
-
-def parse_unit(text: Any) -> u.UnitBase | None:
-    """Return the unit that a text names. One that astropy does not know keeps its name."""
-    text = str(text or "").strip()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)
-        unit = u.Unit(SPELLINGS.get(text.lower(), text), parse_strict="silent") if text else None
-    return (
-        u.def_unit(text)
-        if (unit is not None and not isinstance(unit, u.UnitBase)) or isinstance(unit, u.UnrecognizedUnit)
-        else unit
-    )
-
-
-def filter_name(header: Any) -> str:
-    """Return the first word of the filter's name, or an empty string."""
-    for key in ("PUPIL", "FILTER", "FILTER1", "FILTER2", "FILTNAM1", "BAND"):
-        words = str(header.get(key) or "").split()
-        if (
-            words
-            and not words[0].upper().startswith(("CLEAR", "N/A"))
-            and (key != "PUPIL" or re.match(r"F\d", words[0]))
-        ):
-            return words[0]
-    return ""
-
-
-def zero_point(header: fits.Header, unit: u.UnitBase | None, grid: Grid) -> float | None:
-    """Return the magnitude of a source whose pixels add up to 1, if the unit or a card gives it."""
-    if unit is not None:
-        if unit.is_equivalent(u.nmgy):
-            return NANOMAGGY - 2.5 * float(np.log10(unit.to(u.nmgy)))
-        if unit.is_equivalent(u.Jy / u.sr) and grid.wcs is not None:
-            unit = u.Unit(pixel_area(grid) * u.sr * unit)
-        for flux in (unit, unit * u.pix):
-            if flux.is_equivalent(u.Jy):
-                return float((1 * flux).to_value(u.ABmag))
-    if (flux := number(header, "FLUXMAG0")) and flux > 0:
-        return 2.5 * float(np.log10(flux))
-    if (flam := number(header, "PHOTFLAM")) and (pivot := number(header, "PHOTPLAM")) and flam > 0:
-        if unit in (u.electron, u.count, u.DN):
-            flam /= number(header, "EXPTIME") or 1.0
-        density = flam * u.erg / u.s / u.cm**2 / u.AA
-        return float(density.to_value(u.ABmag, u.spectral_density(pivot * u.AA)))
-    return number(header, *ZERO_POINTS)
+def has_celestial_cards(header: fits.Header) -> bool:
+    """Return whether a header has celestial axes, or the plate solution of the Digitized Sky Survey."""
+    is_plate = all(key in header for key in ("PLTRAH", "PPO3", "AMDX1"))
+    return is_plate or any(CELESTIAL_AXIS.match(str(header.get(f"CTYPE{axis}"))) for axis in (1, 2))
 
 
 def read_wcs(header: fits.Header, hdus: fits.HDUList, origin: str) -> Any:
-    """Return the celestial WCS of a header, or None."""
-    if not any(re.match(r"RA--|DEC-|.LON|.LAT", str(header.get(f"CTYPE{axis}"))) for axis in (1, 2)):
+    """Return the celestial WCS of a header, or None. ``origin`` names it in errors."""
+    if not has_celestial_cards(header):
         return None
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", AstropyWarning)
-            wcs = celestial(WCS(header, hdus, naxis=2))
-    except (ValueError, KeyError, MemoryError) as error:
+        with without_warnings():
+            return celestial(WCS(header, hdus, naxis=2))
+    except Exception as error:  # wcslib reports bad cards even as a MemoryError
         raise InputError(f"{origin} has a WCS that cannot be used: {' '.join(str(error).split())}") from error
-    return wcs
+
+
+def plane_wcs(plane: Plane) -> tuple[Any, list[str]]:
+    """Return a plane's WCS or None, and notes on any part of it that was not used."""
+    wcs, notes = embedded_wcs(plane)
+    if wcs is not None:
+        return wcs, notes
+
+    header = plane.header
+    axis_types = [str(header.get(f"CTYPE{axis}", "")) for axis in (1, 2)]
+    if "A_ORDER" in header and has_celestial_cards(header) and not axis_types[0].endswith("-SIP"):
+        # Cutouts lose the ending and keep the distortion. Resampled images lose the distortion and keep its cards.
+        if _is_resampled(plane):
+            header = _without(_without(header, SIP_CARDS), DISTORTION_TABLE_CARDS)
+            notes.append(f"{plane}: it was resampled, so the SIP cards left in its WCS are not used")
+        elif axis_types[0].endswith("-TAN"):
+            header = header.copy()
+            header.update(CTYPE1=f"{axis_types[0]}-SIP", CTYPE2=f"{axis_types[1]}-SIP")
+            notes.append(f"{plane}: the SIP cards of its WCS are used, although CTYPE does not end in -SIP")
+    needed_tables = [name for key, name in (("CPDIS1", "WCSDVARR"), ("D2IMDIS1", "D2IMARR")) if key in header]
+    if any(name not in plane.hdus for name in needed_tables):
+        header = _without(header, DISTORTION_TABLE_CARDS)
+        notes.append(f"{plane}: the file lacks the distortion tables of its WCS, so they are not used")
+
+    wcs = read_wcs(header, plane.hdus, str(plane))
+    if wcs is None and (reason := _why_no_wcs(plane, axis_types)):
+        notes.append(f"{plane}: its WCS is not used, so there are no sky positions: {reason}")
+    return wcs, notes
+
+
+def _is_resampled(plane: Plane) -> bool:
+    by_name = re.search(r"(?<![a-z])(dr[zc]|i2d)(?![a-z])", plane.stem)
+    return bool(by_name) or any(plane.get(key) for key in RESAMPLING_CARDS)
+
+
+def _without(header: fits.Header, keywords: re.Pattern) -> fits.Header:
+    return fits.Header([card for card in header.cards if not keywords.match(card.keyword)])
+
+
+def _why_no_wcs(plane: Plane, axis_types: list[str]) -> str:
+    """Say what became of the WCS that a header seems to have. Return nothing if it has none."""
+    if any(axis_type.strip() for axis_type in axis_types):
+        return f"CTYPE1 and CTYPE2 are {axis_types[0]!r} and {axis_types[1]!r}, not a longitude and a latitude"
+    if "PLTRAH" in plane.header:
+        return "its plate solution is incomplete"
+    if has_celestial_cards(plane.hdus[0].header):
+        return "it is in the primary header, not in the image's"
+    # Many headers have axes that only count pixels, whose step is 1.
+    if "CRVAL1" in plane.header and abs(number(plane, "CD1_1", "CDELT1") or 0) < 1:
+        return "it has no CTYPE1 and CTYPE2"
+    return ""

@@ -1,19 +1,22 @@
 """The plan of what to read from some files, made from their headers alone."""
 
 import math
-from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..astrometry.grid import Grid
 from ..errors import InputError
 from ..image.limits import check_size
-from . import headers
+from .archives import recognise
+from .asdf_files import open_image_file
 from .chips import chips_in, label_camera, label_companion, only_chips
-from .files import Plane, list_planes, open_fits, split_selector
-from .roles import Bundle, Role, band_names, role_of, science_planes, sort_out
+from .files import Address, Plane, list_planes, reporting_damage, split_selector
+from .headers import plane_wcs
+from .naming import band_names, filter_name
+from .pairing import sort_out
+from .roles import Bundle, Role, role_of, science_planes
 
 BYTES_TO_READ = 12  # for each pixel of a plane: as stored, as scaled, and as converted
 
@@ -28,8 +31,8 @@ class Plan:
         The science planes with their companions, in the order of the files.
     names : list of str
         One for each band. A bundle that is a cube has several.
-    notes : list of str
-        On the planes that are left out.
+    left_out : list of Plane
+        Those that are neither bands nor their companions.
     grid : Grid or None
         The one that the user gave.
     chips : tuple of str
@@ -38,7 +41,7 @@ class Plan:
 
     bundles: list[Bundle]
     names: list[str]
-    notes: list[str]
+    left_out: list[Plane]
     grid: Grid | None
     chips: tuple[str, ...] = ()
 
@@ -50,10 +53,51 @@ class Plan:
     def largest(self) -> Plane:
         return max(self.planes, key=lambda plane: math.prod(plane.shape[-2:]))
 
+    def check_one_image(self) -> None:
+        """Refuse a camera's chips, for work that needs one image."""
+        if self.chips:
+            first = self.bundles[0].science
+            raise InputError(
+                f"{first.path.name} holds {len(self.chips)} chips, and this needs one image: "
+                f"name a chip as file.fits[CHIP], as in {first}"
+            )
+
     def check_size(self) -> None:
         """Refuse files that cannot be read and searched whole."""
         unread = BYTES_TO_READ * sum(math.prod(plane.shape) for plane in self.planes)
         check_size(str(self.largest), len(self.names), math.prod(self.largest.shape[-2:]), unread)
+
+
+class Library:
+    """Opens each file once, however its path is spelt, and keeps it open until a stack closes."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._open: dict[Path, tuple[Path, Any]] = {}
+        self._images: dict[Path, dict[int, Plane]] = {}
+
+    def planes(self, spec: str) -> list[Plane]:
+        """Return the images of a file, whose name may end in an HDU between brackets."""
+        return self._list(*split_selector(spec))
+
+    def find(self, address: Address) -> Plane:
+        """Return the plane at an address."""
+        if address.path not in self._images:
+            self._list(address.path, None)
+        with reporting_damage(address.path):  # the file may have changed since the address was taken
+            plane = self._images[address.path][address.hdu]
+        return plane if address.layer is None else plane.at_layer(address.layer)
+
+    def _list(self, path: Path, selector: Any) -> list[Plane]:
+        if path.resolve() not in self._open:
+            self._open[path.resolve()] = path, self._stack.enter_context(open_image_file(path))
+        first_spelling, hdus = self._open[path.resolve()]
+        planes = list_planes(first_spelling, hdus, selector)
+        with reporting_damage(path):
+            archive = recognise(planes[0])
+        planes = [replace(plane, archive=archive) for plane in planes]
+        self._images[path] = self._images[first_spelling] = {plane.index: plane for plane in planes}
+        return planes
 
 
 class Inventory:
@@ -68,22 +112,16 @@ class Inventory:
     given : dict
         For each role that an option gives, its files.
     grid : str, Grid or None
-    names : sequence of str or None
-        The user's names for the bands.
     """
 
-    def __init__(
-        self, stack: ExitStack, files: list[str], given: dict[Role, list[str]], grid: Any, names: Sequence[str] | None
-    ) -> None:
-        self._stack = stack
-        self._open: dict[Path, tuple[Path, Any]] = {}
-        self._names = names
+    def __init__(self, stack: ExitStack, files: list[str], given: dict[Role, list[str]], grid: Any) -> None:
+        self.library = Library(stack)
 
         given_files = {role: [self._given(spec, role) for spec in specs] for role, specs in given.items()}
-        claimed = {(plane.path, plane.index) for lists in given_files.values() for planes in lists for plane in planes}
+        claimed = {plane.address for lists in given_files.values() for planes in lists for plane in planes}
         listed = []
         for spec in dict.fromkeys(files):
-            if planes := [plane for plane in self._planes(spec) if (plane.path, plane.index) not in claimed]:
+            if planes := [plane for plane in self.library.planes(spec) if plane.address not in claimed]:
                 listed.append(label_camera(planes))
         if not listed:
             raise InputError("no image to read: name at least one FITS file that is not an error, weight or mask")
@@ -105,35 +143,25 @@ class Inventory:
         else:
             wanted = {plane.chip for planes in self._files for plane in planes if plane.chosen}
         files = [kept for planes in self._files if (kept := only_chips(planes, wanted))]
-        bundles, notes = sort_out(files, set(self._given_files))
+        bundles, left_out = sort_out(files, set(self._given_files))
         for role, lists in self._given_files.items():
             _attach(role, [plane for planes in lists for plane in only_chips(planes, wanted)], bundles)
         _check_shapes(bundles)
         _check_for_repeats(bundles)
 
         names = band_names([bundle.science for bundle in bundles])
-        if self._names is not None and len(self._names) == len(names):
-            names = list(self._names)
-        return Plan(bundles, names, notes, self._grid, self.chips)
-
-    def _planes(self, spec: str) -> list[Plane]:
-        """Return the planes of a file, which is opened only once however it is spelt."""
-        path, selector = split_selector(spec)
-        if path.resolve() not in self._open:
-            self._open[path.resolve()] = path, self._stack.enter_context(open_fits(path))
-        first_spelling, hdus = self._open[path.resolve()]
-        return list_planes(first_spelling, hdus, selector)
+        return Plan(bundles, names, left_out, self._grid, self.chips)
 
     def _given(self, spec: str, role: Role) -> list[Plane]:
         """Return the planes that an option means by a file."""
-        planes = self._planes(spec)
+        planes = self.library.planes(spec)
         chosen = [plane for plane in planes if plane.chosen]
         return chosen or [plane for plane in planes if role_of(plane) == role] or planes
 
     def _read_grid(self, spec: str) -> Grid:
-        planes = self._planes(spec)
+        planes = self.library.planes(spec)
         plane = next((plane for plane in planes if plane.chosen), planes[0])
-        wcs = headers.read_wcs(plane.header, plane.hdus, str(plane))
+        wcs = plane_wcs(plane)[0]
         if wcs is None:
             raise InputError(f"{plane} has no WCS, so it cannot be the grid")
         return Grid(plane.shape[-2:], wcs)
@@ -162,7 +190,7 @@ def _check_for_repeats(bundles: list[Bundle]) -> None:
     sciences = [bundle.science for bundle in bundles if bundle.science.name and not bundle.science.chosen]
     for plane in sciences:
         namesakes = [other for other in sciences if other.path == plane.path and other.name == plane.name]
-        if len(namesakes) > len({headers.filter_name(other) for other in namesakes}):
+        if len(namesakes) > len({filter_name(other) for other in namesakes}):
             raise InputError(
                 f"{plane.path.name} has {len(namesakes)} {plane.name} images that nothing shows to be different chips "
                 f"or bands, so they may be exposures of one field: name those to use, as in {plane}"

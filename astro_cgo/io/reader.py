@@ -5,18 +5,20 @@ import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._threads import Threads
 from ..astrometry.grid import Grid
 from ..errors import InputError
 from ..image.band import Chips, Observation
 from ..registration import observe
-from .bands import make_bands
-from .plan import Inventory, Plan
-from .request import Paths, Request
+from .bands import decide
+from .plan import Inventory, Library, Plan
+from .request import Numbers, Paths, Request
 
 
 def read(
@@ -27,39 +29,88 @@ def read(
     mask: Paths | None = None,
     bad_bits: int | None = None,
     bands: Sequence[str] | None = None,
-    zero_point: float | Sequence[float] | None = None,
+    zero_point: Numbers | None = None,
+    gain: Numbers | None = None,
+    saturation: Numbers | None = None,
+    background: Numbers | Paths | None = None,
     grid: str | os.PathLike | Grid | None = None,
     n_threads: int | None = None,
 ) -> Observation | Chips:
-    """Read FITS files as bands on one pixel grid, ready for any detector.
+    """Read FITS or ASDF files as bands on one pixel grid, ready for any detector.
 
-    Error, variance, weight and quality planes are known by their names and headers, among the
-    HDUs and among the files. See :doc:`/files` for the rules.
+    Error, variance, weight and quality planes are known by their names, headers and pixels, among
+    the HDUs and among the files. See :doc:`/files` for the rules.
+
+    An option with a value for each band follows the order of the files. The bands themselves come
+    back in order of wavelength if that is known for all, unless ``bands`` is given.
 
     Parameters
     ----------
-    *files : path-like, or lists of them
-        ``file.fits[SCI,2]`` or ``file.fits[1]`` picks one HDU.
-    error, variance, weight, mask : path-like or list of them, optional
-        Planes that their names do not give away: one for all bands, or one for each, in order.
-        Weights are inverse variances up to a factor.
+    *files : path-like or list of path-like
+        The images, with any of their other planes. ``file.fits[SCI,2]`` or ``file.fits[1]`` picks one HDU.
+    error, variance, weight : path-like or list of path-like, optional
+        Standard deviations, variances or weights that their names do not give away: one file for
+        all bands, or one for each. Weights are inverse variances up to a factor.
+    mask : path-like or list of path-like, optional
+        Quality planes, in which a value other than zero marks a bad pixel.
     bad_bits : int, optional
-        The sum of the values of the mask bits that mean bad.
+        The sum of the values of the quality bits that mean bad, or -1 for all.
     bands : sequence of str, optional
         The bands' names. The default takes them from the headers or the files' names.
     zero_point : float or sequence of float, optional
-        The magnitude of a flux of 1, for all bands or for each. The default is the headers'.
+        The magnitude of a source whose pixels add up to 1. The default is the headers'.
+    gain : float or sequence of float, optional
+        The electrons per unit of the pixels' values. The default is the headers'.
+    saturation : float or sequence of float, optional
+        The value at and above which a pixel is saturated. The default is the headers'.
+    background : float, path-like or sequence of either, optional
+        The sky, as levels or as images. The default is to measure it.
     grid : path-like, optional
         An image whose pixel grid the bands are put on. The default is the finest of theirs.
     n_threads : int, optional
-        The default is all cores.
+        How many files are read at once. The default is the number of cores.
 
     Returns
     -------
-    `Observation`
-        Its ``notes`` say what was taken as what.
+    `Observation` or `Chips`
+        The bands, whose ``notes`` say what was taken as what. Files that hold several chips of a
+        camera give `Chips`, unless one is picked.
+
+    Raises
+    ------
+    ~astro_cgo.errors.InputError
+        If a file is damaged, or the files are ambiguous. The message names the option that settles it.
+    ~astro_cgo.errors.TooLargeError
+        If the image does not fit in memory.
+    ~astro_cgo.errors.MissingExtraError
+        If a file is ASDF, and the extra ``asdf`` is not installed.
+
+    See Also
+    --------
+    astro_cgo.survey.detect_mosaic : Search files that are too large to read whole.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> import numpy as np
+    >>> from astropy.io import fits
+    >>> import astro_cgo
+    >>> noise = np.random.default_rng(0).normal(size=(2, 64, 64))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fits.writeto(Path(folder, "field_r.fits"), noise[0])
+    ...     fits.writeto(Path(folder, "field_g.fits"), noise[1])
+    ...     fits.writeto(Path(folder, "field_g_rms.fits"), np.ones((64, 64)))
+    ...     observation = astro_cgo.read(Path(folder).glob("*.fits"), zero_point=25)
+    >>> observation.names
+    ['g', 'r']
+    >>> observation.notes[0]
+    'g: field_g.fits, error field_g_rms.fits, zero point 25.000 (system unknown)'
     """
-    return read_request(Request(files, error, variance, weight, mask, bad_bits, bands, zero_point, grid), n_threads)
+    request = Request(
+        files, error, variance, weight, mask, bad_bits, bands, zero_point, grid, gain, saturation, background
+    )
+    return read_request(request.with_paths(str), n_threads)  # which lists any generator of paths, once and for all
 
 
 def read_request(request: Request, n_threads: int | None = None) -> Observation | Chips:
@@ -69,19 +120,16 @@ def read_request(request: Request, n_threads: int | None = None) -> Observation 
         plan = inventory.plan()
         if plan.chips:
             return Chips(plan.chips, _ChipReader(request, n_threads, inventory, stack.pop_all()))
-        return _read_plan(plan, request, n_threads)
+        return _read_plan(plan, inventory.library, request, n_threads)
 
 
 def read_one(request: Request, n_threads: int | None = None) -> Observation:
     """Return the observation that a request names, for work that needs one image."""
-    with request.open() as plan:
-        if plan.chips:
-            first = plan.bundles[0].science
-            raise InputError(
-                f"{first.path.name} holds {len(plan.chips)} chips, and this needs one image: "
-                f"name a chip as file.fits[CHIP], as in {first}"
-            )
-        return _read_plan(plan, request, n_threads)
+    with ExitStack() as stack:
+        inventory = request.inventory(stack)
+        plan = inventory.plan()
+        plan.check_one_image()
+        return _read_plan(plan, inventory.library, request, n_threads)
 
 
 class _ChipReader:
@@ -100,9 +148,9 @@ class _ChipReader:
         with self._lock:
             plan = self._inventory.plan(chip)
             try:
-                return _read_plan(plan, self._request, self._n_threads)
+                return _read_plan(plan, self._inventory.library, self._request, self._n_threads)
             finally:
-                for plane in plan.planes:
+                for plane in (*plan.planes, *plan.left_out):
                     plane.unload()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -115,16 +163,22 @@ def _reopen_chips(request: Request, n_threads: int | None) -> _ChipReader:
         return _ChipReader(request, n_threads, inventory, stack.pop_all())
 
 
-def _read_plan(plan: Plan, request: Request, n_threads: int | None) -> Observation:
+def _read_plan(plan: Plan, library: Library, request: Request, n_threads: int | None) -> Observation:
     plan.check_size()
-    with Threads(n_threads) as threads:
-        # The HDUs of one file share its handle, so each file is read by one thread.
-        used = plan.planes
-        threads.map(lambda path: [p.load() for p in used if p.path == path], dict.fromkeys(p.path for p in used))
-        names = iter(plan.names)
-        made = [pair for bundle in plan.bundles for pair in make_bands(bundle, names, request.bad_bits)]
-    if not plan.chips and all(np.isnan(band.data[::8, ::8]).all() and np.isnan(band.data).all() for band, _ in made):
+
+    def read_file(path: Path) -> None:
+        for plane in plan.planes:
+            if plane.path == path:
+                plane.preload()
+
+    with Threads(n_threads) as threads:  # the HDUs of a file share its handle, so one thread reads them all
+        threads.map(read_file, dict.fromkeys(plane.path for plane in plan.planes))
+    recipes, grid, notes = decide(plan, request, in_memory=True)
+    bands = tuple(recipe.load(library.find) for recipe in recipes)
+    if not plan.chips and all(_is_all_nan(band.data) for band in bands):  # one dead chip must not stop a camera
         raise InputError(f"{', '.join(str(bundle.science) for bundle in plan.bundles)}: every pixel is NaN")
-    notes = (*(note for _, note in made), *plan.notes)
-    observation = Observation(tuple(band for band, _ in made), notes=notes, files=tuple(request.absolute().paths))
-    return observe(observation, bands=request.bands, zero_point=request.zero_point, grid=plan.grid)
+    return observe(Observation(bands, notes=tuple(notes), files=tuple(request.absolute().paths)), grid=grid)
+
+
+def _is_all_nan(data: NDArray) -> bool:
+    return bool(np.isnan(data[::8, ::8]).all() and np.isnan(data).all())  # the first test spares most images the second

@@ -21,7 +21,11 @@ Numbers = float | Sequence[float]  # one for all bands, or one for each
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of `~astro_cgo.read`. Label files store these fields by name."""
+    """The arguments of `~astro_cgo.read`. Label files store these fields by name.
+
+    With ``keep_order``, the bands stay in the order of the files and are not sorted by wavelength. It is for a
+    caller that has values of its own for each band, such as the widths of the PSFs.
+    """
 
     files: Any
     error: Paths | None = None
@@ -35,6 +39,7 @@ class Request:
     gain: Numbers | None = None
     saturation: Numbers | None = None
     background: Numbers | Paths | None = None
+    keep_order: bool | None = None
 
     @property
     def specs(self) -> dict[str, list[str]]:
@@ -54,6 +59,11 @@ class Request:
         """Whether it names zarr arrays, and nothing else."""
         return bool(self.paths) and all(path.is_dir() and path.suffix == ".zarr" for path in self.paths)
 
+    def beside(self, *values: Any) -> "Request":
+        """Return the request with ``keep_order`` set, if any of some other values has an entry for each band."""
+        per_band = any(np.iterable(value) and len(value) > 1 for value in values)
+        return replace(self, keep_order=True) if per_band else self
+
     def absolute(self) -> "Request":
         """Return the same request with absolute paths, for a process in another folder."""
         return self.with_paths(lambda spec: os.path.abspath(os.path.expanduser(spec)))
@@ -70,7 +80,7 @@ class Request:
         specs = self.specs
         files = specs.pop("files", [])
         grid = specs.pop("grid")[0] if "grid" in specs else self.grid
-        return Inventory(stack, files, {Role(name): paths for name, paths in specs.items()}, grid, self.bands)
+        return Inventory(stack, files, {Role(name): paths for name, paths in specs.items()}, grid)
 
     @contextmanager
     def open(self) -> Iterator[Plan]:

@@ -11,7 +11,7 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from ..catalog.columns import describe_columns
-from ..io.headers import parse_unit
+from ..io.cards import parse_unit
 from ..io.results.writer import Contents
 from .boxes import LATTICE
 from .stitching import Numbering

@@ -173,5 +173,5 @@ class _FieldJob:
             result.settings["run"] = run
             return result
 
-        written = write_as_made(destination, read_request(request, 1), detect)
+        written = write_as_made(destination, read_request(request.beside(self.detector.fwhm), 1), detect)
         return Outcome(name, "done", written.sources, "")

@@ -90,7 +90,7 @@ def detect_mosaic(
     """
     if arguments.whole_number("tile", tile) < SMALLEST_TILE:
         raise InputError(f"tile must be {SMALLEST_TILE} pixels or more, not {tile}")
-    source, inputs = _open_source(data, options)
+    source, inputs = _open_source(data, options, detector.fwhm)
     wanted: dict[str, Any] = {"formats": formats, "check_images": check_images, "preview": preview}
     destination = Destination.make(Path(directory).absolute(), overwrite=overwrite, inputs=inputs, **wanted)
     destination.require_no_pixels()
@@ -112,10 +112,10 @@ def detect_mosaic(
     return count
 
 
-def _open_source(data: Any, options: dict[str, Any]) -> tuple[Source, Iterable[Any]]:
+def _open_source(data: Any, options: dict[str, Any], fwhm: Any) -> tuple[Source, Iterable[Any]]:
     """Return what reads a mosaic's sections, and the files that it reads."""
     parts = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(part, str | os.PathLike) for part in parts):
         return ArraySource.make(data, **options), data.files if isinstance(data, Observation) else ()
-    request = Request(list(parts), **options)
+    request = Request(list(parts), **options).beside(fwhm)
     return ArraySource.from_zarr(request) if request.is_zarr else FileSource(request), request.paths

@@ -70,7 +70,7 @@ class MosaicRun:
             return Typical(*json.loads(path.read_text()))
 
         def task(box: Box) -> Any:
-            return dask.delayed(measure_sample)(self._source.section(box, sample=True))
+            return dask.delayed(measure_sample)(self._source.section(box))
 
         typical = find_typical(self._source.shape, lambda boxes: self._compute(task, boxes, "sampling"))
         with staged(self._folder) as scratch:

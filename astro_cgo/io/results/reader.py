@@ -15,8 +15,9 @@ from ...catalog.table import check_stored_table
 from ...errors import InputError
 from ...image.limits import check_size
 from ...segmentation.segments import Segments
+from ..cards import parse_unit
 from ..files import open_fits, reporting_damage
-from ..headers import parse_unit, read_wcs
+from ..headers import read_wcs
 from .layout import CATALOG, CHECK_IMAGES, FORMAT, PREVIEW, SEGMENTATION, Record
 
 # How the names of a result's files begin. A header that lists any other is not believed.
