@@ -27,6 +27,8 @@ TOTAL_MARGINS = (1.45, 1.1)  # of the width, and of the height
 MIN_ASPECT = 0.2  # the shorter side of the axes' box over the longer
 
 # The look of the composite, chosen by eye
+BLACK = -1.5  # sigmas: where the stretch starts
+SOFTENING = 6.0  # sigmas: where it turns logarithmic
 WHITE_QUANTILE = 0.9995  # of the pixels: the stretch ends there
 MIN_WHITE = 30.0  # sigmas: it ends no lower, so that an empty field stays dark
 BRIGHT = 10.0  # sigmas: the pixels above this set the white balance
@@ -36,7 +38,6 @@ OUTLINE_STRIDE = 5  # between the colours of consecutive labels, which are often
 
 AXIS_NAMES = {"pos.eq.ra": "Right ascension", "pos.eq.dec": "Declination"}
 AXIS_NAMES |= {"pos.galactic.lon": "Galactic longitude", "pos.galactic.lat": "Galactic latitude"}
-BLACK, SOFTENING = -1.5, 6.0  # in sigmas: where the stretch starts, and where it turns logarithmic
 
 
 def blue_to_red(names: list[str]) -> list[int]:
@@ -54,7 +55,9 @@ def hue_shares(count: int) -> NDArray:
 
 def _shown_bands(measurements: Measurements) -> list[NDArray]:
     bands = [band for band in measurements.bands if not band.blank]
-    return [bands[index].data for index in blue_to_red([band.name for band in bands])] or [measurements.detection]
+    if not bands:  # a stored result has only its detection image
+        return [measurements.detection]
+    return [bands[index].data for index in blue_to_red([band.name for band in bands])]
 
 
 def composite(bands: list[NDArray], binning: int) -> NDArray:

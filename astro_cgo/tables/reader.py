@@ -2,15 +2,14 @@
 
 import csv
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from astropy.io.registry import IORegistryError
 from astropy.table import Table
-from astropy.utils.exceptions import AstropyWarning
 
+from .._quiet import ignoring_astropy_warnings
 from ..errors import AstroCGOError, InputError, needing
 from .cells import COMMENT, SPACES, ambiguous_hash, find_header, read_rows
 from .numbers import convert_columns
@@ -51,8 +50,7 @@ def read_table(path: Path) -> Table:
     if form == "parquet":
         with needing("parquet", f"reading {path}"):
             import pyarrow  # noqa: F401
-    with reading_table(path), warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)  # about units and metadata, which do not move a source
+    with reading_table(path), ignoring_astropy_warnings():
         if form is not None:
             with path.open("rb") as file:
                 return Table.read(file, format=form)
