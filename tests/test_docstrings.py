@@ -1,5 +1,6 @@
 """Every public object has a full numpydoc docstring."""
 
+import enum
 import functools
 import importlib
 import inspect
@@ -33,7 +34,9 @@ def members(kind):
 def public_objects(module):
     for name in module.__all__:
         value, path = getattr(module, name), f"{module.__name__}.{name}"
-        if inspect.isclass(value):
+        if isinstance(value, enum.EnumType):
+            yield path, {"PR01"}  # its signature is that of the enum module
+        elif inspect.isclass(value):
             yield path, NEEDS_NO_EXAMPLE if issubclass(value, Exception) else set()
             yield from ((f"{path}.{member}", spared) for member, spared in members(value))
         elif callable(value):

@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from astro_cgo import CGODetector, Result, read
 from astro_cgo.errors import InputError, MissingExtraError, OutputError
+from astro_cgo.io.locking import claimed
 from astro_cgo.io.overwriting import is_ours
-from astro_cgo.io.staging import claimed
 
 RESULT_1 = Path(__file__).parent / "data" / "result_1"
 FORMATS = ["ecsv", "votable", "parquet", "ds9", "ldac", "sextractor"]

@@ -12,7 +12,8 @@ from .._threads import Threads
 from ..astrometry.grid import Grid
 from ..calibration.image import CalibratedBand
 from ..image.filters import FWHM_PER_SIGMA
-from ..interop import segmentation_image, source_catalog
+from ..interop import source_catalog
+from ..segmentation.lineage import deblended_image
 from ..segmentation.segments import Segments
 from .columns import choose_suffixes, describe_columns, suffixes_in
 from .flags import band_flags
@@ -72,6 +73,7 @@ class Measurements:
     wcs: Any
     apertures: dict[str, float]
     combined: bool  # whether the detection image is a sum of bands, in units of its noise
+    connectivity: int  # 4 or 8: which segments count as deblended from each other
     n_threads: int | None = None
     earlier: Table | None = None
     band_facts: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -169,7 +171,7 @@ class Measurements:
 
     @cached_property
     def _segmentation_image(self) -> "SegmentationImage":
-        return segmentation_image(self.segments.labels)
+        return deblended_image(self.segments.labels, len(self.segments.seed), self.connectivity)
 
     @cached_property
     def _shape_image(self) -> NDArray:

@@ -274,6 +274,7 @@ class Detector(ABC):
             observation.wcs,
             choose_apertures(bands, aperture_radius),
             combined=len(bands) > 1,
+            connectivity=self.connectivity,
             n_threads=self.n_threads,
         )
         settings = self.settings | {"thresholded": threshold is not None}

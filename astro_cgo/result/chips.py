@@ -8,10 +8,10 @@ from astropy.table import Table
 
 from ..errors import InputError
 from ..image.band import Chips, Observation
+from ..io.locking import claimed
 from ..io.results import writer
 from ..io.results.destination import Destination
 from ..io.results.layout import chip_notes, join_chips
-from ..io.staging import claimed
 from .single import Result
 
 

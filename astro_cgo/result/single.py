@@ -19,10 +19,10 @@ from ..calibration.image import CalibratedBand, CalibratedImage, read_only
 from ..catalog.measurements import Measurements
 from ..errors import InputError
 from ..io.fits_writing import Strips
+from ..io.locking import claimed
 from ..io.results import reader, writer
 from ..io.results.destination import Destination
 from ..io.results.layout import make_record, segments_table
-from ..io.staging import claimed
 from ..priors.deblending import split_segments
 from ..registration import observe
 from ..segmentation.lineage import deblended_image
@@ -91,7 +91,7 @@ class Result:
     @cached_property
     def segmentation(self) -> "SegmentationImage":
         """The labels, from 1 to N. This is a copy: changing it leaves the catalogues as they are."""
-        return deblended_image(self.segments.labels.copy(), len(self), self.settings["connectivity"])
+        return deblended_image(self.segments.labels.copy(), len(self), self._measurements.connectivity)
 
     @property
     def segments(self) -> Segments:
@@ -227,7 +227,7 @@ class Result:
         image = self._searched_image()
         labels = self.segments.labels.copy()
         with Threads(self._measurements.n_threads) as threads:
-            added = split_segments(image, labels, len(self), prior, self.settings["connectivity"], threads)
+            added = split_segments(image, labels, len(self), prior, self._measurements.connectivity, threads)
         return self._with_segments(self.segments.extended(added), prior=True)
 
     def measure(

@@ -14,12 +14,13 @@ from .._signature import SIGNATURE
 from ..detectors import arguments
 from ..errors import AstroCGOError, InputError
 from ..image.band import Observation
+from ..io.locking import claimed
 from ..io.overwriting import check_writable, file_identities
 from ..io.reader import read_request
 from ..io.request import Request
 from ..io.results.destination import Destination
 from ..io.results.reader import Listing, catalog_record
-from ..io.staging import claimed, staged
+from ..io.staging import staged
 from ..result import Result
 from ..result.chips import write_as_made
 from .cluster import compute

@@ -10,10 +10,11 @@ from ..astrometry.grid import Grid
 from ..detectors import arguments
 from ..errors import InputError
 from ..image.band import Observation
+from ..io.locking import claimed
 from ..io.request import Request
 from ..io.results import writer
 from ..io.results.destination import Destination
-from ..io.staging import claimed, writing_to
+from ..io.staging import writing_to
 from .resuming import fingerprint, for_workers
 from .run import MosaicRun
 from .sources import ArraySource, FileSource, Source

@@ -153,7 +153,8 @@ def _read_measurements(hdus: fits.HDUList, index: int, table: Table, record: Rec
         [],
         read_wcs(hdus[index].header, hdus, SEGMENTATION),
         record["apertures"],
-        detection.header["COMBINED"],
+        combined=detection.header["COMBINED"],
+        connectivity=record["settings"]["connectivity"],
         earlier=table,
         band_facts={facts.pop("name"): facts for facts in record["bands"]},
     )
