@@ -125,6 +125,14 @@ def test_a_bands_own_width_is_checked_before_a_filter_is_made(blobs, fwhm):
         CGODetector()(Observation((Band("", blobs([(60, 60, 100, 2)]), fwhm=fwhm),)))
 
 
+@pytest.mark.parametrize("name", ["scatter", "correlation", "skewness"])
+def test_noise_that_overflowed_reaches_no_kernel(blobs, name):
+    image = calibrate(observe(blobs([(60, 60, 100, 2)])))
+    band = replace(image.bands[0], noise_stats=image.bands[0].noise_stats._replace(**{name: np.nan}))
+    with pytest.raises(InputError, match="cannot be measured"):
+        make_channels(replace(image, bands=(band,)), DEFAULT_ALPHA, SERIAL)
+
+
 def test_a_candidate_off_the_image_is_rejected(blobs):
     channels = make_channels(calibrate(observe(blobs([(60, 60, 100, 2)]))), DEFAULT_ALPHA, SERIAL)
     scene = Scene(channels)

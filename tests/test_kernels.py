@@ -189,3 +189,9 @@ def test_any_box_samples_within_the_table(wild):
     with np.errstate(all="ignore"):
         feed = layout.head_inputs(np.where(np.eye(5), wild, 5.0), np.zeros((5, 13)), np.zeros(4), shape)
     assert 0 <= feed["rows"].min() <= feed["rows"].max() < layout.level_sizes(shape)[2][-1]
+
+
+@pytest.mark.parametrize("sigma", [np.nan, np.inf, -1.0])
+def test_a_filter_of_no_size_is_refused(sigma):
+    with pytest.raises(ValueError, match="sigma"):
+        filters.smooth(random_image((5, 5)), sigma)

@@ -1,8 +1,7 @@
 """Linear filters and resampling of float32 images.
 
-Smoothing is O(pixels x sigma), and resampling O(pixels). Each has at most three rows of scratch. A sigma
-is finite and not negative, a factor is positive, and an output has the shape that they imply and shares
-no memory with the input.
+Smoothing is O(pixels x sigma), and resampling O(pixels). Each has at most three rows of scratch. A factor
+is positive. An output has the shape that its function implies, and shares no memory with the input.
 """
 
 from libc.math cimport exp, floor
@@ -10,6 +9,8 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from .planes cimport Plane, allocate, own, plane, wide
+
+cdef double MAX_SIGMA = 1e6  # pixels; it sizes the scratch memory, so it is checked, and NaN is refused too
 
 
 cdef inline Py_ssize_t _reach(double sigma) noexcept nogil:
@@ -19,6 +20,9 @@ cdef inline Py_ssize_t _reach(double sigma) noexcept nogil:
 
 cdef float* _half_gaussian(double sigma) except NULL nogil:
     """Return a unit-sum Gaussian kernel from its centre outwards, which the caller frees."""
+    if not 0 <= sigma <= MAX_SIGMA:
+        with gil:
+            raise ValueError(f"a Gaussian's sigma must be from 0 to {MAX_SIGMA:g} pixels, not {sigma}")
     cdef float* half = allocate(_reach(sigma) + 1)
     cdef double total = -1  # the loop counts the centre twice
     cdef Py_ssize_t j

@@ -147,10 +147,20 @@ def make_channels(
     )
 
 
-def _choose_filter(band: CalibratedBand, smoothed: bool, parameters: FilterParameters) -> _BandFilter:
-    """Choose the Gaussian that gives a typical faint source the highest S/N in a band's noise."""
+def _check_calibration(band: CalibratedBand) -> None:
+    """Raise unless a band's PSF and noise can size a filter, and keep NaN out of the channels."""
     if not 0 < band.fwhm <= MAX_FWHM:
         raise InputError(f"the PSF's fwhm must be above 0 and at most {MAX_FWHM:g} pixels, not {band.fwhm!r}")
+    if not math.isfinite(sum(band.noise_stats)):
+        raise InputError(
+            f"the noise of {band.name or 'the data'} cannot be measured, as its values overflow: "
+            "mask any pixels that hold a huge number in place of no data"
+        )
+
+
+def _choose_filter(band: CalibratedBand, smoothed: bool, parameters: FilterParameters) -> _BandFilter:
+    """Choose the Gaussian that gives a typical faint source the highest S/N in a band's noise."""
+    _check_calibration(band)
     psf_sigma = band.fwhm / FWHM_PER_SIGMA
 
     # White noise smoothed by a Gaussian of variance v has a correlation of exp(-0.25 / v) between adjacent pixels.
