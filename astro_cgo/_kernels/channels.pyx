@@ -150,7 +150,7 @@ cdef wide _take_greater(own total, const float* chi_squared, float scale, float 
 
 def weigh_residual(const float[:, ::1] image, const float[:, ::1] residual, float half_weight_snr, float clip_snr,
                    Py_ssize_t factor, float[:, :, ::1] out, Py_ssize_t y0, Py_ssize_t y1):
-    """Write three planes, binned by ``factor``: the clipped residual times a weight, the weight, and the model times it.
+    """Write, binned by ``factor``: the clipped residual times a weight, the weight, and the model times it.
 
     The model is the image less the residual. The weight is a half where the model is ``half_weight_snr``,
     and less under brighter light, where the residual is mostly misfit. ``y0`` is a multiple of the factor.

@@ -143,8 +143,15 @@ def _bin_residual(scene: Scene, binning: int, parameters: ResidualParameters, th
     """Bin the residual, with less weight under bright profiles, where it is mostly their misfit."""
     height, width = scene.image.shape
     planes = np.empty((3, -(-height // binning), -(-width // binning)), np.float32)
-    half_weight_snr, clip_snr = parameters.half_weight_snr, parameters.clip_snr
-    weigh = partial(kernels.weigh_residual, scene.image, scene.residual, half_weight_snr, clip_snr, binning, planes)
+    weigh = partial(
+        kernels.weigh_residual,
+        scene.image,
+        scene.residual,
+        parameters.half_weight_snr,
+        parameters.clip_snr,
+        binning,
+        planes,
+    )
     threads.strips(weigh, scene.image.shape)
     light, weight, profiles = planes
     return _BinnedResidual(light, weight, profiles, binning)

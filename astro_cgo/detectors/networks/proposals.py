@@ -22,7 +22,8 @@ from .inputs import Inputs
 from .layout import ATTRIBUTES, anchors, decode
 from .rows import Rows
 
-CENTRE, RADIUS = slice(0, 2), 4  # the columns of a box that hold its x and y, and its half-light radius
+CENTRE = slice(0, 2)  # the columns of a box that hold its x and y
+RADIUS = 4  # the one that holds its half-light radius
 HAS_TREE, IS_NODE, FROM_CENTRE_MAP = range(3)  # the first columns of the attributes
 
 MIN_CENTRE_LOGIT = -1.7  # of a cell of the centre map that makes a proposal: a probability of 0.15
@@ -67,7 +68,8 @@ def suppress(boxes: NDArray, scores: NDArray, fwhm: float) -> NDArray:
 
 def from_centres(centres: NDArray, shape: tuple[int, ...], fwhm: float) -> Proposals:
     """Return the proposals of a centre map: the logit and five deltas of each cell, as six rows."""
-    logits, deltas = centres[0], centres[1:]
+    logits = centres[0]
+    deltas = centres[1:]
     cells = np.flatnonzero(logits > MIN_CENTRE_LOGIT)
     boxes = decode(anchors(cells, shape), deltas[:, cells].T)
     return Proposals.plain(boxes[suppress(boxes, logits[cells], fwhm)])
