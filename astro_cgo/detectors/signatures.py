@@ -24,7 +24,8 @@ def spell_out_shared(detector: Any, base: Any) -> None:
     if entries.pop(f"**{SHARED}", None) is not None:
         entries = _entries(inspect.cleandoc(base.__doc__ or "")) | entries
         in_order = [entries[name] for name in inspect.signature(detector.__init__).parameters if name in entries]
-        detector.__doc__ = PARAMETERS.sub(lambda _: "\n".join(["Parameters", "----------", *in_order]), text, count=1)
+        section = "\n".join(["Parameters", "----------", *in_order])
+        detector.__doc__ = PARAMETERS.sub(lambda _: section, text, count=1) + "\n"
 
 
 def _entries(docstring: str) -> dict[str, str]:
