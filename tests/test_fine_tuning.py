@@ -107,3 +107,16 @@ def test_what_cannot_be_trained_on_is_named(command, save, field, tmp_path):
         with pytest.raises(InputError, match=message):
             fine_tune(out, [Labelled(field.data, labels)])
     assert not out.exists()
+
+
+def test_each_psf_goes_with_the_labelled_file_in_its_place(command, save, field, blobs, tmp_path, monkeypatch):
+    images = [save(f"{name}.fits", band, FILTER=name) for name, band in zip("ig", field.data, strict=False)]
+    psfs = [save(f"psf{sigma}.fits", blobs([(15, 15, 1, sigma)], (31, 31), 0)) for sigma in (1, 2)]
+    assert command("convert", save("s.fits", field.segments), "--image", *images, "-o", tmp_path / "l.json")[0] == 0
+    given = []
+    monkeypatch.setattr("astro_cgo.training.fine_tune", lambda _, datasets, **__: given.extend(datasets))
+    assert (
+        command("train", "--data", tmp_path / "l.json", "--inject", "--psf", *psfs, "-o", tmp_path / "m.onnx")[0] == 0
+    )
+    assert given[-1].image.names == ["i", "g"]
+    assert given[-1].psf[0].sum() < given[-1].psf[1].sum()

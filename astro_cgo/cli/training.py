@@ -54,7 +54,7 @@ def _datasets(options: Namespace) -> list[Dataset]:
     if options.psf and not inject:
         raise InputError("--psf needs --inject")
 
-    labelled = [dataset for path in label_files for dataset in _read_labelled(path, options.threads)]
+    labelled = [dataset for path in label_files for dataset in _read_labelled(path, options)]
     images = [read_one(make_request(options, files=files), options.threads) for files in fields]
     datasets: list[Dataset] = [*labelled]
     if inject:
@@ -66,14 +66,14 @@ def _datasets(options: Namespace) -> list[Dataset]:
     return datasets
 
 
-def _read_labelled(path: Path, n_threads: int | None) -> list[training.Labelled]:
+def _read_labelled(path: Path, options: Namespace) -> list[training.Labelled]:
     """Return each image that a COCO file names, with its labels."""
     datasets = []
     for labels in read_coco(path).images:
         if labels.request is None:
             raise InputError(f"{path} does not name its image: use astro-cgo convert with --image")
         try:
-            image = read_one(labels.request, n_threads)
+            image = read_one(labels.request.beside(options.psf), options.threads)
         except InputError as error:
             raise InputError(f"the image of {path}: {error}; if it has moved, annotate it there once") from error
         check_image(labels, image, str(path))
