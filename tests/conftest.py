@@ -1,4 +1,5 @@
 import importlib.util
+import os
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from astro_cgo.cli import main
 from astro_cgo.simulate import simulate_field
 
 matplotlib.use("agg")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # some tests import ONNX Runtime themselves
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 NETWORKS = pytest.mark.skipif(not importlib.util.find_spec("onnxruntime"), reason="needs ONNX Runtime")

@@ -17,7 +17,7 @@ from astro_cgo.errors import InputError, MissingExtraError, OutputError
 from astro_cgo.io.locking import claimed
 from astro_cgo.io.overwriting import is_ours
 
-RESULT_1 = Path(__file__).parent / "data" / "result_1"
+RESULT_1 = Path(__file__).parent / "data" / "result-1"
 FORMATS = ["ecsv", "votable", "parquet", "ds9", "ldac", "sextractor"]
 STARS = [(20, 20, 80, 1.6), (44, 25, 50, 1.6), (30, 46, 120, 1.6)]
 

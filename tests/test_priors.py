@@ -204,7 +204,7 @@ def test_parts_are_4_connected_when_asked(crowd):
     [
         ({"fwhm": 0.7 * u.arcsec}, "no WCS"),
         ({"fwhm": 3 * u.s}, "must be in pixels"),
-        ({"fwhm": np.nan}, "one number"),
+        ({"fwhm": np.nan}, "must be a number"),
         ({"fwhm": 1e12}, "from 0.5 to 100"),
         ({"connectivity": 6}, "4 or 8"),
         ({"background": np.zeros((3, 3))}, "same shape"),

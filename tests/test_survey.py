@@ -24,7 +24,9 @@ pytest.importorskip("distributed")
 import dask.array
 
 from astro_cgo.survey import assembly, cluster, detect_batch, detect_mosaic, tile_images, windows
+from astro_cgo.survey.boxes import Box
 from astro_cgo.survey.manifest import read_manifest
+from astro_cgo.survey.stitching import Numbering
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 QUICK = {"tile": 512, "preview": False}
@@ -258,6 +260,14 @@ def test_an_empty_part_of_a_mosaic(cube, tmp_path):
     assert saved.sky.shape == saved.segmentation.shape == image.shape
     assert saved.segmentation.n_labels == count > 50
     assert not saved.segmentation.data[300:].any()
+
+
+def test_two_windows_cannot_make_a_cycle_of_parents():
+    tiles = [windows.Window(Box(0, 100, x, x + 100), Box(0, 100, 0, 200), True) for x in (0, 100)]
+    rows = np.zeros((2, 2), windows.SOURCE)
+    rows["y"], rows["x"], rows["area"] = 50, (90, 110), (300, 200)
+    rows["parent"] = [2, 0], [0, 1]
+    assert np.concatenate(Numbering.make(tiles, list(rows)).parents).tolist() == [0, 0, 0, 1]
 
 
 def test_a_dask_array_too_large_to_search_whole():

@@ -6,7 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from .._numbers import number_within, whole_number
 from .._threads import Threads
+from ..astrometry import sizes
 from ..astrometry.grid import Grid
 from ..calibration.calibrate import calibrate
 from ..catalog.measurements import Measurements, choose_apertures
@@ -99,13 +101,13 @@ class Detector(ABC):
         nlevels: int | None = None,
         nproc: int | None = None,
     ) -> None:
-        self.n_pixels = arguments.least_areas(arguments.either_spelling("n_pixels", n_pixels, "npixels", npixels))
-        self.alpha = arguments.number_within("alpha", alpha, *ALPHA_RANGE)
-        self.fwhm = arguments.psf_widths(fwhm)
-        self.n_threads = None if n_threads is None else arguments.whole_number("n_threads", n_threads)
+        self.n_pixels = sizes.least_areas(arguments.either_spelling("n_pixels", n_pixels, "npixels", npixels))
+        self.alpha = number_within("alpha", alpha, *ALPHA_RANGE)
+        self.fwhm = sizes.psf_widths(fwhm)
+        self.n_threads = None if n_threads is None else whole_number("n_threads", n_threads)
         self.connectivity = arguments.check_connectivity(connectivity)
         self.deblend = bool(deblend)
-        self.contrast = None if contrast is None else arguments.number_within("contrast", contrast, 0, 1)
+        self.contrast = None if contrast is None else number_within("contrast", contrast, 0, 1)
 
         # Pipelines read these back.
         self.n_levels = arguments.either_spelling("n_levels", n_levels, "nlevels", nlevels, UNUSED_LEVELS)
@@ -126,7 +128,7 @@ class Detector(ABC):
     def settings(self) -> dict[str, Any]:
         """What decides the result, in types that JSON holds."""
         names = ("n_pixels", "alpha", "fwhm", "connectivity", "deblend", "contrast")
-        return {"detector": type(self).__name__} | {name: arguments.as_json(getattr(self, name)) for name in names}
+        return {"detector": type(self).__name__} | {name: sizes.as_json(getattr(self, name)) for name in names}
 
     def __repr__(self) -> str:
         changed = []
@@ -194,7 +196,7 @@ class Detector(ABC):
         detector = copy.copy(self)
         n_pixels = arguments.either_spelling("n_pixels", n_pixels, "npixels", npixels)
         if n_pixels is not None:
-            detector.n_pixels = arguments.least_areas(n_pixels)
+            detector.n_pixels = sizes.least_areas(n_pixels)
         if connectivity is not None:
             detector.connectivity = arguments.check_connectivity(connectivity)
         return detector._label(data, threshold, mask)
@@ -248,7 +250,7 @@ class Detector(ABC):
         ~astro_cgo.errors.TooLargeError
             If the image does not fit in memory; see `~astro_cgo.survey.detect_mosaic`.
         """
-        aperture_radius = arguments.aperture(aperture_radius)
+        aperture_radius = sizes.aperture(aperture_radius)
         given = {"error": error, "mask": mask, "background": background, "bands": bands, "zero_point": zero_point}
         if not isinstance(data, Chips):
             return self._detect_image(_observe(data, wcs=wcs, **given), threshold, aperture_radius)
@@ -260,7 +262,7 @@ class Detector(ABC):
 
     def _detect_image(self, observation: Observation, threshold: Any, aperture_radius: Any) -> Result:
         job = self._job(observation, threshold)
-        aperture_radius = arguments.aperture(aperture_radius, Grid(observation.shape, observation.wcs))
+        aperture_radius = sizes.aperture(aperture_radius, Grid(observation.shape, observation.wcs))
         with Threads(self.n_threads, observation.bands[0].data.size) as threads:
             image = calibrate(observation, job.fwhm, threads)
             found = find_sources(image, job, threads)
@@ -298,14 +300,14 @@ class Detector(ABC):
     def _in_pixels(self, grid: Grid) -> "Detector":
         """Return a copy whose sizes are in the pixels of a grid, for parts of it that are searched on their own."""
         detector = copy.copy(self)
-        detector.fwhm = arguments.psf_widths(self.fwhm, grid)
-        detector.n_pixels = arguments.least_areas(self.n_pixels, grid)
+        detector.fwhm = sizes.psf_widths(self.fwhm, grid)
+        detector.n_pixels = sizes.least_areas(self.n_pixels, grid)
         return detector
 
     def _job(self, observation: Observation, threshold: Any) -> Job:
         """Return the settings as they apply to one image."""
         grid = Grid(observation.shape, observation.wcs)
-        fwhm = arguments.psf_widths(self.fwhm, grid)
+        fwhm = sizes.psf_widths(self.fwhm, grid)
         default_area = 1 if threshold is None else THRESHOLD_PIXELS
         if not self.deblend:
             contrast = NO_DEBLENDING
@@ -313,7 +315,7 @@ class Detector(ABC):
             contrast = self.contrast
         else:
             contrast = 0.0 if threshold is None else THRESHOLD_CONTRAST
-        least_detection, least_part = arguments.least_areas(self.n_pixels, grid) or (default_area, default_area)
+        least_detection, least_part = sizes.least_areas(self.n_pixels, grid) or (default_area, default_area)
         return Job(
             segment=self._segment,
             blank=self._blank,

@@ -17,7 +17,7 @@ from .parameters import DEFAULT_FILTERING, FilterParameters
 from .significance import chi_threshold, gaussian_threshold, with_skew
 
 DEFAULT_ALPHA = 2e-6  # false sources for each pixel of empty sky: two in a megapixel
-FWHM_RANGE = (0.5, 100)  # pixels: a width that a user gives outside this is surely a mistake, such as a wrong unit
+
 MAX_FWHM = 1e4  # pixels, for a band of any origin, such as a coarse one on a fine grid; the filter's cost grows with it
 CORRELATION_RANGE = (1e-3, 0.99)  # of adjacent pixels; keeps its logarithm finite and negative
 PIXEL_VARIANCE = 0.1  # square pixels: about 1/12, that of a pixel's own top-hat

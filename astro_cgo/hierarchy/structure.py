@@ -13,7 +13,7 @@ from scipy import special
 
 from .._kernels import graphs
 from ..astrometry.grid import Grid
-from ..astrometry.sizes import in_pixels
+from ..astrometry.sizes import length
 from ..errors import InputError
 from ..segmentation.segments import first_outside
 from .graph import CHILD, PARENT, closest_ancestors, find_duplicates, find_partial
@@ -360,7 +360,7 @@ class ComponentGraph:
             raise InputError(
                 "significant must be a bool array with one row a node, and one column for each band and for their sum"
             )
-        radius = in_pixels("radius", radius, Grid(self.node_of.shape, None))
+        radius = length("radius", radius, (0, np.inf), Grid(self.node_of.shape, None))
         if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
             raise InputError(f"radius must be a number of pixels that is not negative, not {radius!r}")
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from tqdm import tqdm
 
+from .._numbers import number_within, whole_number
 from ..astrometry.grid import Grid
-from ..astrometry.sizes import in_pixels
+from ..astrometry.sizes import length
 from ..calibration.calibrate import calibrate
 from ..calibration.image import CalibratedImage
-from ..detectors.arguments import number_within, whole_number
 from ..detectors.base import Detector
 from ..detectors.cgo.detector import CGODetector
 from ..errors import InputError
@@ -146,7 +146,7 @@ def _radii_in_pixels(radii: Any, image: CalibratedImage, grid: Grid) -> list[flo
     for radius in radii:
         if isinstance(radius, u.Quantity) and not radius.unit.is_equivalent((u.pix, u.rad)):
             raise InputError(f"radii={radius} must be in pixels, or be an angle such as 0.7 * u.arcsec")
-    return [number_within("a radius in pixels", in_pixels("radii", radius, grid), 0, MAX_RADIUS) for radius in radii]
+    return [length("a radius", radius, (0, MAX_RADIUS), grid) for radius in radii]
 
 
 def _choose_band(name: str | None, image: CalibratedImage, instrument: Instrument) -> int:

@@ -10,11 +10,11 @@ from scipy.spatial import KDTree
 from .. import interop
 from .._threads import Threads
 from ..astrometry.grid import Grid
-from ..astrometry.sizes import in_pixels
+from ..astrometry.sizes import psf_widths
 from ..calibration.calibrate import calibrate
 from ..calibration.image import CalibratedImage
 from ..errors import InputError, InputTypeError
-from ..filtering.channels import DEFAULT_ALPHA, FWHM_RANGE, Channels, make_channels
+from ..filtering.channels import DEFAULT_ALPHA, Channels, make_channels
 from ..filtering.sharp import sharpen
 from ..hierarchy.branches import find_peaks
 from ..image.band import Observation
@@ -155,12 +155,8 @@ def _psf_widths(fwhm: Any, observation: Observation) -> list[float] | None:
     """Return a user's FWHM in pixels, for each band."""
     if fwhm is None:
         return None
-    pixels = in_pixels("fwhm", fwhm, Grid(observation.shape, observation.wcs))
-    widths = numbers_per_band("fwhm", pixels, len(observation.bands))
-    lowest, highest = FWHM_RANGE
-    if not all(lowest <= width <= highest for width in widths):
-        raise InputError(f"fwhm must be from {lowest:g} to {highest:g} pixels, not {pixels!r}")
-    return widths
+    widths = psf_widths(fwhm, Grid(observation.shape, observation.wcs))
+    return numbers_per_band("fwhm", widths, len(observation.bands))
 
 
 def split_segments(

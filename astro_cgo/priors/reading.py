@@ -13,9 +13,7 @@ from scipy import ndimage
 
 from ..astrometry.grid import Grid, on_image
 from ..errors import InputError, InputTypeError
-from ..tables.positions import PIXEL_COLUMNS, columns_by_name, has_positions, pixel_positions
-
-PIXEL_UNITS = ("", "pix", "pixel", "pixels", "px")  # as tables spell them
+from ..tables.positions import pixel_positions
 
 
 @dataclass(frozen=True)
@@ -115,8 +113,6 @@ def _read_prior(prior: Any, grid: Grid) -> Prior:
         prior = prior.to_table()
     elif hasattr(prior, "itertuples") and all(isinstance(name, str) for name in prior.columns):
         prior = Table.from_pandas(prior)  # as a plain array, a DataFrame's ra and dec would be taken for pixels
-    if isinstance(prior, Table):
-        prior = _without_offsets(prior)
     is_catalogue = isinstance(prior, Table | SkyCoord)
     array, unit = _numbers_and_unit(pixel_positions(prior, grid, "the prior") if is_catalogue else prior)
     if array.size == 0:
@@ -130,21 +126,6 @@ def _read_prior(prior: Any, grid: Grid) -> Prior:
     if unit not in (u.one, u.pix):
         raise InputError(f"the prior's positions are in {unit}: give them in pixels, or as a SkyCoord")
     return _read_boxes(array, grid.shape)
-
-
-def _without_offsets(table: Table) -> Table:
-    """Return a table without the x and y columns that are not in pixels, such as offsets in arcsec."""
-    columns = columns_by_name(table)
-    units = {name: getattr(columns.get(name), "unit", None) for pair in PIXEL_COLUMNS for name in pair}
-    offsets = [name for name, unit in units.items() if unit is not None and str(unit).lower() not in PIXEL_UNITS]
-    if not offsets:
-        return table
-    others = {name: column for name, column in columns.items() if name not in offsets}
-    if not has_positions(others) and not any(isinstance(column, SkyCoord) for column in others.values()):
-        raise InputError(
-            f"the prior's column {offsets[0]!r} is in {units[offsets[0]]}: give x and y in pixels, or ra and dec"
-        )
-    return Table(others, copy=False)
 
 
 def _numbers_and_unit(prior: Any) -> tuple[NDArray, u.UnitBase]:

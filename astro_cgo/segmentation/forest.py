@@ -13,10 +13,10 @@ def roots(parent: NDArray) -> NDArray:
     return ancestor
 
 
-def has_cycle(parent: NDArray) -> bool:
-    """Return whether any node is its own ancestor. A root has the parent -1."""
+def on_cycles(parent: NDArray) -> NDArray:
+    """Return the nodes that are their own ancestors. A root has the parent -1."""
     ancestor = np.where(parent < 0, np.arange(len(parent)), parent)
-    # Each round doubles the number of steps taken, so these rounds bring every node of a forest to its root.
+    # Each round doubles the number of steps taken, so these rounds bring every node to a root, or onto a cycle.
     for _ in range(len(parent).bit_length()):
         ancestor = ancestor[ancestor]
-    return bool((parent[ancestor] >= 0).any())
+    return np.unique(ancestor[parent[ancestor] >= 0])

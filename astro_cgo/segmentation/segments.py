@@ -9,7 +9,7 @@ from scipy import ndimage
 from .._kernels import regions
 from .._threads import SERIAL, Threads
 from ..errors import InputError
-from .forest import has_cycle, roots
+from .forest import roots
 
 MASK = 20  # samples along each side of a network's soft mask; part of the formats of models and results
 MAX_COORDINATE = 2**31  # pixels; no image is this large
@@ -67,8 +67,6 @@ class Segments:
             return f"a source's seed, pixel {seed}, is off the image"
         if (parent := first_outside(self.parent, count)) is not None:
             return f"a source's parent is {parent}, but it lists {count} sources"
-        if has_cycle(self.parent.astype(np.intp) - 1):
-            return "a source is its own parent, or its parent's"
         return None
 
     def _soft_mask_problem(self) -> str | None:

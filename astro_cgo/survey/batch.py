@@ -11,7 +11,7 @@ import dask
 from astropy.table import Table
 
 from .._signature import SIGNATURE
-from ..detectors import arguments
+from ..astrometry import sizes
 from ..errors import AstroCGOError, InputError
 from ..image.band import Observation
 from ..io.locking import claimed
@@ -97,7 +97,7 @@ def detect_batch(
     inputs = [manifest, *(path for request in fields.values() for path in request.paths)]
     _earlier_report(directory, inputs)
     template = Destination.make(directory, overwrite=overwrite, **outputs)
-    job = _FieldJob(for_workers(detector), arguments.aperture(aperture_radius), template)
+    job = _FieldJob(for_workers(detector), sizes.aperture(aperture_radius), template)
     protected = file_identities(inputs)
 
     def task(name: str) -> Any:

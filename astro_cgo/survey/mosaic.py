@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from .._numbers import whole_number
+from ..astrometry import sizes
 from ..astrometry.grid import Grid
-from ..detectors import arguments
 from ..errors import InputError
 from ..image.band import Observation
 from ..io.locking import claimed
@@ -89,7 +90,7 @@ def detect_mosaic(
     ...     count == len(Result.read(folder))
     True
     """
-    if arguments.whole_number("tile", tile) < SMALLEST_TILE:
+    if whole_number("tile", tile) < SMALLEST_TILE:
         raise InputError(f"tile must be {SMALLEST_TILE} pixels or more, not {tile}")
     source, inputs = _open_source(data, options, detector.fwhm)
     wanted: dict[str, Any] = {"formats": formats, "check_images": check_images, "preview": preview}
@@ -99,7 +100,7 @@ def detect_mosaic(
     # Every tile uses the same sizes, though the pixels' scale may change across the mosaic.
     grid = Grid(source.shape, source.wcs)
     detector = for_workers(detector._in_pixels(grid))
-    aperture_radius = arguments.aperture(aperture_radius, grid)
+    aperture_radius = sizes.aperture(aperture_radius, grid)
 
     with claimed(destination.directory) as work, writing_to(destination.directory):
         destination.check()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from ..segmentation.forest import on_cycles
 from .boxes import Box
 from .tile_images import TiledImage
 from .windows import Window
@@ -50,6 +51,7 @@ class Numbering:
         labels = (kept.cumsum() * kept).astype(np.int32)
         parent_rows = np.where(rows["parent"] > 0, first_rows[window_of] + rows["parent"] - 1, -1)
         parents = _parent_labels(labels, parent_rows, places, radius)
+        parents[kept] = _without_cycles(parents[kept], rows["area"][kept])
         return cls(np.split(labels, first_rows[1:]), np.split(parents, first_rows[1:]), int(kept.sum()))
 
 
@@ -101,6 +103,14 @@ def _parent_labels(labels: NDArray, parent_rows: NDArray, places: NDArray, radiu
         distance, nearest = KDTree(places[kept]).query(places[dropped])
         parents[orphans] = np.where(distance <= radius[dropped], nearest + 1, 0)
     parents[parents == labels] = 0
+    return parents
+
+
+def _without_cycles(parents: NDArray, areas: NDArray) -> NDArray:
+    """Return each label's parent. If two windows each put a source on the other's, the larger lies on nothing."""
+    parents = parents.copy()
+    looped = on_cycles(parents - 1)
+    parents[looped[areas[looped] >= areas[parents[looped] - 1]]] = 0
     return parents
 
 

@@ -23,6 +23,7 @@ PIXEL_COLUMNS = {
     ("x", "y"): 0,
     ("x_image", "y_image"): 1,
 }
+PIXEL_UNITS = ("", "pix", "pixel", "pixels", "px")  # as tables spell them
 SEXAGESIMAL = re.compile(r"\d[:hd°]|\d\s+\d")
 
 
@@ -49,16 +50,27 @@ def pixel_positions(catalog: Table | SkyCoord, grid: Grid, what: str) -> NDArray
     if isinstance(catalog, SkyCoord):
         return _on_grid(catalog, grid, what)
     columns = columns_by_name(catalog)
-    pixel_pair = next((pair for pair in PIXEL_COLUMNS if set(pair) <= set(columns)), None)
+    pairs = [pair for pair in PIXEL_COLUMNS if set(pair) <= set(columns)]
+    # An x and a y in any other unit, such as offsets in arcsec, are no place on the image.
+    offsets = [name for pair in pairs for name in pair if not _is_in_pixels(columns[name])]
+    pixel_pair = next((pair for pair in pairs if not set(pair) & set(offsets)), None)
     if grid.wcs is not None or pixel_pair is None:
         sky = _sky_positions(columns, what)
         if sky is not None:
             return _on_grid(sky, grid, what)
+    if pixel_pair is None and offsets:
+        unit = columns[offsets[0]].unit
+        raise InputError(f"{what}'s column {offsets[0]!r} is in {unit}: give x and y in pixels, or ra and dec")
     if pixel_pair is None:
         raise InputError(
             f"{what}'s table has no positions: it needs ra and dec, or x and y, and has {catalog.colnames[:12]}"
         )
     return np.column_stack([as_numbers(columns[name], name, what) for name in pixel_pair]) - PIXEL_COLUMNS[pixel_pair]
+
+
+def _is_in_pixels(column: Any) -> bool:
+    unit = getattr(column, "unit", None)
+    return unit is None or str(unit).lower() in PIXEL_UNITS
 
 
 def _on_grid(sky: SkyCoord, grid: Grid, what: str) -> NDArray:

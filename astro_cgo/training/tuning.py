@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from .._numbers import number_within
 from .._threads import Threads
-from ..detectors.arguments import number_within
 from ..detectors.networks.detector import HybridDetector, RCNNDetector
 from ..errors import InputError
 from ..evaluate import Score
