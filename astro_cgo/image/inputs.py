@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -44,12 +44,12 @@ def gather_bands(
         raise InputError("the bands of data have different shapes: put each one's error and mask in its NDData")
 
     options = {
-        "error": per_band("error", error, count, shape),
-        "mask": per_band("mask", mask, count, shape),
-        "background": per_band("background", background, count, shape),
-        "zero_point": numbers_per_band("zero_point", zero_point, count),
-        "gain": positive_per_band("gain", gain, count),
-        "saturation": numbers_per_band("saturation", saturation, count),
+        "error": if_given(per_band, "error", error, count, shape),
+        "mask": if_given(per_band, "mask", mask, count, shape),
+        "background": if_given(per_band, "background", background, count, shape),
+        "zero_point": if_given(numbers_per_band, "zero_point", zero_point, count),
+        "gain": if_given(positive_per_band, "gain", gain, count),
+        "saturation": if_given(numbers_per_band, "saturation", saturation, count),
         "wcs": [None if wcs is None else celestial(wcs)] * count,
         "name": _default_names(given, len(taken)) if bands is None else checked_names(bands, count),
     }
@@ -77,10 +77,13 @@ def _with_options(band: Band, options: dict[str, Any]) -> Band:
     return replace(band, **options)
 
 
+def if_given(spread: Callable[..., list[Any]], name: str, value: Any, count: int, *more: Any) -> list[Any]:
+    """Spread an optional value over some bands with one of the functions below. None gives None for each."""
+    return [None] * count if value is None else spread(name, value, count, *more)
+
+
 def numbers_per_band(name: str, value: Any, count: int) -> list[Any]:
-    """Spread a finite number, or one for each band, into one float a band. None gives None for each."""
-    if value is None:
-        return [None] * count
+    """Spread a finite number, or one for each band, into one float a band."""
     numbers = np.atleast_1d(value)
     if numbers.dtype.kind not in "iuf" or numbers.shape not in ((1,), (count,)) or not np.isfinite(numbers).all():
         raise InputError(f"{name}={value!r} must be one number, or one for each of the {count} bands")
@@ -90,15 +93,13 @@ def numbers_per_band(name: str, value: Any, count: int) -> list[Any]:
 def positive_per_band(name: str, value: Any, count: int) -> list[Any]:
     """Do as `numbers_per_band`, for numbers that must be above zero."""
     numbers = numbers_per_band(name, value, count)
-    if value is not None and min(numbers) <= 0:
+    if min(numbers) <= 0:
         raise InputError(f"{name}={value!r} must be above zero")
     return numbers
 
 
 def per_band(name: str, value: Any, count: int, shape: tuple[int, ...]) -> list[Any]:
     """Spread a number, an image, or one of either for each band, into one read-only image a band."""
-    if value is None:
-        return [None] * count
     if not isinstance(value, list | tuple):
         value = np.asanyarray(value)
     if isinstance(value, np.ndarray) and value.ndim in (0, 2):

@@ -105,7 +105,7 @@ def _reading(path: Path) -> Iterator[None]:
     with needing("asdf", f"reading the ASDF in {path.name}"):
         import asdf  # noqa: F401
         import gwcs  # noqa: F401
-    with reporting_damage(path, "ASDF"), without_warnings(Warning):
+    with reporting_damage(path, "ASDF that the installed asdf and gwcs know"), without_warnings(Warning):
         yield
 
 

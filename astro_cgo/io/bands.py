@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..astrometry.grid import Grid, finest
 from ..image.band import Band, union
-from ..image.inputs import checked_names, numbers_per_band, positive_per_band
+from ..image.inputs import checked_names, if_given, numbers_per_band, positive_per_band
 from ..image.wavelengths import order_by_wavelength, wavelength_of
 from . import photometric
 from .cards import number
@@ -222,10 +222,10 @@ def _with_options(recipes: list[Recipe], request: Request) -> list[Recipe]:
     count = len(recipes)
     level = None if "background" in request.specs else request.background
     options = (
-        numbers_per_band("zero_point", request.zero_point, count),
-        positive_per_band("gain", request.gain, count),
-        numbers_per_band("saturation", request.saturation, count),
-        numbers_per_band("background", level, count),
+        if_given(numbers_per_band, "zero_point", request.zero_point, count),
+        if_given(positive_per_band, "gain", request.gain, count),
+        if_given(numbers_per_band, "saturation", request.saturation, count),
+        if_given(numbers_per_band, "background", level, count),
     )
     result = []
     for recipe, zero_point, gain, saturation, background in zip(recipes, *options, strict=True):

@@ -162,7 +162,7 @@ def screen(found: Sorted) -> tuple[Sorted, list[str]]:
 def weight_is_variance(weight: Plane, science: Plane) -> bool:
     """Return whether a plane that is called a weight rises with an image's noise, as a variance does."""
     levels = np.concatenate([section[::BLOCK, ::BLOCK].ravel() for section in samples(weight)])
-    levels = levels[levels > 0]
+    levels = levels[(levels > 0) & np.isfinite(levels)]
     if levels.size < MIN_BLOCKS or np.divide(*np.percentile(levels, [95, 5])) < 1.5:  # too even to tell
         return False
     return _role_by_pattern(_Sample(weight), _Sample(science)) == Role.VARIANCE
