@@ -24,3 +24,11 @@ def ignoring_astropy_warnings() -> Iterator[None]:
     with own_warning_filters():
         warnings.simplefilter("ignore", AstropyWarning)
         yield
+
+
+@contextmanager
+def ignoring_all_warnings() -> Iterator[None]:
+    """Hide every warning, around a library whose warnings have no common class."""
+    with own_warning_filters():
+        warnings.simplefilter("ignore")
+        yield

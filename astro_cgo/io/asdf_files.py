@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
+from .._quiet import ignoring_all_warnings
 from ..errors import InputError, MissingExtraError, needing
-from .files import Plane, open_fits, reporting_damage, without_warnings
+from .files import Plane, open_fits, reporting_damage
 
 MAGIC = b"#ASDF"
 ROMAN_ARRAYS = {"data": "SCI", "err": "ERR", "dq": "DQ", "weight": "WHT"}
@@ -105,7 +106,7 @@ def _reading(path: Path) -> Iterator[None]:
     with needing("asdf", f"reading the ASDF in {path.name}"):
         import asdf  # noqa: F401
         import gwcs  # noqa: F401
-    with reporting_damage(path, "ASDF that the installed asdf and gwcs know"), without_warnings(Warning):
+    with reporting_damage(path, "ASDF that the installed asdf and gwcs know"), ignoring_all_warnings():
         yield
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import astropy.units as u
 from astropy.io import fits
 
-from .files import without_warnings
+from .._quiet import ignoring_astropy_warnings
 
 # How headers spell units, in lower case, and how astropy does.
 SPELLINGS = {
@@ -49,7 +49,7 @@ def parse_unit(text: Any) -> u.UnitBase | None:
     text = str(text or "").strip()
     if not text:
         return None
-    with without_warnings():
+    with ignoring_astropy_warnings():
         for spelling in (_respell(text), text):  # respelt first, or DN/S would be per siemens
             unit = u.Unit(spelling, parse_strict="silent")
             if isinstance(unit, u.UnitBase) and not isinstance(unit, u.UnrecognizedUnit):

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._quiet import ignoring_all_warnings
 from ..astrometry.grid import convert, on_image
 from ..errors import InputError
-from .files import Plane, without_warnings
+from .files import Plane
 from .headers import plane_wcs
 from .naming import filter_name
 from .roles import Role, role_of, science_planes, vocabulary
@@ -125,7 +126,7 @@ def _all_differ(planes: list[Plane], key: str) -> bool:
 def _holds_centre(plane: Plane, wcs: Any, other: Plane, other_wcs: Any) -> bool:
     """Return whether the centre of the other image lies on a plane."""
     centre = (np.array([other.shape[:-3:-1]]) - 1) / 2
-    with without_warnings(Warning):  # a distortion polynomial may not invert far outside its own chip
+    with ignoring_all_warnings():  # a distortion polynomial may not invert far outside its own chip
         return bool(on_image(convert(centre, other_wcs, wcs), plane.shape[-2:])[0])
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +15,7 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 from numpy.typing import NDArray
 
+from .._quiet import ignoring_astropy_warnings
 from ..errors import AstroCGOError, InputError
 
 if TYPE_CHECKING:
@@ -28,15 +28,6 @@ INHERITED = re.compile(
     r"(?!NAXIS|BITPIX|BZERO|BSCALE|BLANK|SIMPLE|EXT|DATASEC|COMMENT|HISTORY|C[A-Z]+\d|P[CV]\d|[AB]P?_).+"
 )
 MAX_PADDING = 28800  # in bytes: the largest block to which the standard lets a file be padded
-_WARNINGS_LOCK = threading.RLock()
-
-
-@contextmanager
-def without_warnings(category: type[Warning] = AstropyWarning) -> Iterator[None]:
-    """Silence a kind of warning. The filters belong to the whole process, so threads take turns."""
-    with _WARNINGS_LOCK, warnings.catch_warnings():
-        warnings.simplefilter("ignore", category)
-        yield
 
 
 @contextmanager
@@ -57,7 +48,7 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
     """Open a local file with all its headers read, so that a truncated one fails at once."""
     with ExitStack() as stack:
         # Most warnings are about cards that break the standard, which are common and harmless.
-        with reporting_damage(path), without_warnings():
+        with reporting_damage(path), ignoring_astropy_warnings():
             warnings.filterwarnings("error", "(?s).*(truncated|Error validating header)", AstropyWarning)
             file = stack.enter_context(path.open("rb"))
             hdus = stack.enter_context(fits.open(file, memmap=False, lazy_load_hdus=True, decompress_in_memory=True))
@@ -143,7 +134,7 @@ class Plane:
     @cached_property
     def header(self) -> fits.Header:
         """A copy of the HDU's cards and those that it inherits. `get` is quicker for a few."""
-        with reporting_damage(self.path), without_warnings():
+        with reporting_damage(self.path), ignoring_astropy_warnings():
             header = self.hdu.header.copy()
             inherited = (card for card in self.hdus[0].header.cards if INHERITED.fullmatch(card.keyword))
             header.extend(inherited, unique=True)

@@ -6,11 +6,12 @@ from typing import Any
 from astropy.io import fits
 from astropy.wcs import WCS
 
+from .._quiet import ignoring_astropy_warnings
 from ..astrometry.grid import celestial
 from ..errors import InputError
 from .asdf_files import embedded_wcs
 from .cards import number
-from .files import Plane, without_warnings
+from .files import Plane
 
 CELESTIAL_AXIS = re.compile(r"RA--|DEC-|.LON|.LAT")
 DISTORTION_TABLE_CARDS = re.compile(r"CP(DIS|ERR)\d|D2IM|DP\d")
@@ -29,7 +30,7 @@ def read_wcs(header: fits.Header, hdus: fits.HDUList, origin: str) -> Any:
     if not has_celestial_cards(header):
         return None
     try:
-        with without_warnings():
+        with ignoring_astropy_warnings():
             return celestial(WCS(header, hdus, naxis=2))
     except Exception as error:  # wcslib reports bad cards even as a MemoryError
         raise InputError(f"{origin} has a WCS that cannot be used: {' '.join(str(error).split())}") from error
