@@ -14,7 +14,7 @@ from .calibration.calibrate import calibrate
 from .calibration.image import CalibratedBand
 from .errors import InputError
 from .image.band import Band, Observation, is_surface_brightness
-from .image.inputs import gather_bands
+from .image.inputs import check_band_order, gather_bands
 from .image.limits import check_size
 
 MAX_AREA_RATIO_TO_INTERPOLATE = 1.2  # onto pixels that are larger than this, interpolation would skip over light
@@ -27,10 +27,11 @@ def observe(data: Any, *, grid: Grid | None = None, partial: bool = False, **giv
 
     A ``partial`` grid is a section of a mosaic, which a band may miss.
     """
+    check_band_order(data, **{name: value for name, value in given.items() if name != "taken"})
     bands = gather_bands(data, **given)
     if not isinstance(data, Observation):
         return register(bands, grid, partial=partial)
-    return replace(register(bands, grid, data.notes, partial=partial), files=data.files)
+    return replace(register(bands, grid, data.notes, partial=partial), files=data.files, reordered=data.reordered)
 
 
 def register(

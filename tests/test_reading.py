@@ -178,3 +178,16 @@ def test_damage_inside_a_file(save, image, form, by_section):
 
     with pytest.raises(InputError, match=r"^cannot read .*a.fits: it is truncated, damaged or not FITS \([^\n]*\)$"):
         (read_section if by_section else read)(path)
+
+
+def test_a_value_for_each_band_is_never_given_to_the_wrong_one(save, field):
+    paths = [save(f"{name}.fits", band) for name, band in zip("igr", field.data, strict=True)]
+    reordered = read(paths)
+    assert reordered.names == ["g", "r", "i"]
+    for options in ({"zero_point": [25, 26, 27]}, {"bands": ["i", "g", "r"]}, {"error": np.ones(field.data.shape)}):
+        with pytest.raises(InputError, match="order of wavelength"):
+            CGODetector().detect(reordered, **options)
+    with pytest.raises(InputError, match="order of wavelength"):
+        CGODetector(fwhm=[3, 4, 5])(reordered)
+    assert CGODetector(fwhm=4).detect(reordered, zero_point=25, error=np.ones(reordered.shape)).fwhm["i"] == 4
+    assert CGODetector(fwhm=[3, 4, 5]).detect(read(paths, bands="igr")).fwhm == {"i": 3, "g": 4, "r": 5}

@@ -16,7 +16,7 @@ from ..errors import InputError, InputTypeError
 from ..filtering.channels import DEFAULT_ALPHA, Channels
 from ..filtering.coadd import detection_image
 from ..image.band import Chips, Observation
-from ..image.inputs import numbers_per_band
+from ..image.inputs import check_band_order, numbers_per_band
 from ..interop import warn_of_nothing
 from ..registration import observe
 from ..result import ChipResults, Result
@@ -306,6 +306,7 @@ class Detector(ABC):
 
     def _job(self, observation: Observation, threshold: Any) -> Job:
         """Return the settings as they apply to one image."""
+        check_band_order(observation, fwhm=self.fwhm, threshold=threshold)
         grid = Grid(observation.shape, observation.wcs)
         fwhm = sizes.psf_widths(self.fwhm, grid)
         default_area = 1 if threshold is None else THRESHOLD_PIXELS

@@ -100,6 +100,9 @@ class Observation:
         What was taken as what, and what was resampled.
     files : tuple of path-like, optional
         The files that it was read from, which no output of its result may replace.
+    reordered : bool, optional
+        Whether reading put the bands in another order than that of their files. A value for each band could
+        then be meant in either order, and is refused.
 
     Examples
     --------
@@ -114,6 +117,7 @@ class Observation:
     wcs: Any = field(default=None, repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
     files: tuple[Any, ...] = field(default=(), repr=False)
+    reordered: bool = field(default=False, repr=False)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -82,6 +82,19 @@ def if_given(spread: Callable[..., list[Any]], name: str, value: Any, count: int
     return [None] * count if value is None else spread(name, value, count, *more)
 
 
+def check_band_order(data: Any, **values: Any) -> None:
+    """Raise if any value has an entry for each band, where the bands are no longer in the order of their files."""
+    if not (isinstance(data, Observation) and data.reordered):
+        return
+    for name, value in values.items():
+        is_sequence = isinstance(value, list | tuple) or getattr(value, "ndim", 0) in (1, 3)
+        if is_sequence and len(value) > 1 and not (name == "bands" and list(value) == data.names):
+            raise InputError(
+                f"{name} has a value for each band, but read put them in order of wavelength "
+                f"({', '.join(data.names)}): name the files in that order, or keep theirs by giving bands= to read"
+            )
+
+
 def numbers_per_band(name: str, value: Any, count: int) -> list[Any]:
     """Spread a finite number, or one for each band, into one float a band."""
     numbers = np.atleast_1d(value)

@@ -21,6 +21,7 @@ from ..detectors.base import Detector
 from ..detectors.cgo.detector import CGODetector
 from ..errors import InputError
 from ..image.band import Observation
+from ..image.inputs import check_band_order
 from ..segmentation.segments import Segments
 from ..simulate.sources import MAX_STAMP_REACH, Source, overlap, render
 from .images import one_image
@@ -106,6 +107,7 @@ def completeness(
     observation = one_image(image)
     count = whole_number("count", count)
     detector = detector or CGODetector()
+    check_band_order(observation, psf=psf, fwhm=detector.fwhm)
     rng = np.random.default_rng(abs(seed))
     calibrated = calibrate(observation).require_data()
     pixel_radii = _radii_in_pixels(radii, calibrated, Grid(observation.shape, observation.wcs))

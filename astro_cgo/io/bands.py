@@ -101,6 +101,7 @@ class Decisions(NamedTuple):
     recipes: list[Recipe]
     grid: Grid
     notes: list[str]
+    reordered: bool  # whether that order is not the files'
 
 
 def decide(plan: Plan, request: Request, *, in_memory: bool) -> Decisions:
@@ -127,10 +128,11 @@ def decide(plan: Plan, request: Request, *, in_memory: bool) -> Decisions:
     order = list(range(len(recipes)))
     if request.bands is None and not request.keep_order:
         order = order_by_wavelength([template.wavelength for template in templates])
-    if order != sorted(order):
+    reordered = order != sorted(order)
+    if reordered:
         notes.append(f"the bands are put in order of wavelength: {', '.join(templates[i].name for i in order)}")
     band_notes = [f"{origins[index]}, {_calibration_note(recipes[index].template)}" for index in order]
-    return Decisions([recipes[index] for index in order], grid, [*band_notes, *dict.fromkeys(notes)])
+    return Decisions([recipes[index] for index in order], grid, [*band_notes, *dict.fromkeys(notes)], reordered)
 
 
 def _layers(bundle: Bundle) -> list[Bundle]:

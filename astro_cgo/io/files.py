@@ -178,6 +178,8 @@ class Plane:
             pixels = self.hdu.data if in_memory or section is None else self.hdu.section
             data = pixels[(*(layer or [...]), *(section or ()))]
             cube = data.reshape(-1, *data.shape[-2:])
+            if cube.dtype.kind == "u" and "BLANK" in self.hdu.header:  # astropy 7 leaves these in unsigned images
+                cube = np.where(cube == self.get("BLANK") + self.get("BZERO", 0), np.float32(np.nan), cube)
         return self.archive.linear(self, cube) if self.archive and self.archive.linear else cube
 
     def preload(self) -> None:

@@ -173,11 +173,12 @@ def _read_plan(plan: Plan, library: Library, request: Request, n_threads: int | 
 
     with Threads(n_threads) as threads:  # the HDUs of a file share its handle, so one thread reads them all
         threads.map(read_file, dict.fromkeys(plane.path for plane in plan.planes))
-    recipes, grid, notes = decide(plan, request, in_memory=True)
+    recipes, grid, notes, reordered = decide(plan, request, in_memory=True)
     bands = tuple(recipe.load(library.find) for recipe in recipes)
     if not plan.chips and all(_is_all_nan(band.data) for band in bands):  # one dead chip must not stop a camera
         raise InputError(f"{', '.join(str(bundle.science) for bundle in plan.bundles)}: every pixel is NaN")
-    return observe(Observation(bands, notes=tuple(notes), files=tuple(request.absolute().paths)), grid=grid)
+    files = tuple(request.absolute().paths)
+    return observe(Observation(bands, notes=tuple(notes), files=files, reordered=reordered), grid=grid)
 
 
 def _is_all_nan(data: NDArray) -> bool:

@@ -19,7 +19,7 @@ from ..filtering.sharp import sharpen
 from ..hierarchy.branches import find_peaks
 from ..image.band import Observation
 from ..image.filters import FWHM_PER_SIGMA
-from ..image.inputs import numbers_per_band
+from ..image.inputs import check_band_order, numbers_per_band
 from ..image.pixels import nearest_pixels
 from ..registration import observe
 from ..scene.candidates import Candidates, peak_positions
@@ -155,6 +155,7 @@ def _psf_widths(fwhm: Any, observation: Observation) -> list[float] | None:
     """Return a user's FWHM in pixels, for each band."""
     if fwhm is None:
         return None
+    check_band_order(observation, fwhm=fwhm)
     widths = psf_widths(fwhm, Grid(observation.shape, observation.wcs))
     return numbers_per_band("fwhm", widths, len(observation.bands))
 

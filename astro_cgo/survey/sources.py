@@ -51,7 +51,7 @@ class FileSource:
                     raise InputError(f"{path} cannot be read in parts: unpack it, or compress it with fpack instead")
         with self.request.open() as plan:
             plan.check_one_image()
-            recipes, grid, self.notes = decide(plan, self.request, in_memory=False)
+            recipes, grid, self.notes, _ = decide(plan, self.request, in_memory=False)
         self.shape = grid.shape
         self.wcs = grid.wcs
         self._recipes = [_for_sections(recipe) for recipe in recipes]

@@ -12,6 +12,7 @@ from ..calibration.image import CalibratedImage
 from ..detectors.cgo.detector import CGODetector
 from ..filtering.channels import DEFAULT_ALPHA, Channels, make_channels
 from ..image.band import Observation
+from ..image.inputs import check_band_order
 from ..injection.images import one_image
 from ..injection.instrument import Instrument
 from ..labels import Labels
@@ -98,6 +99,7 @@ class Injected:
 
     def _prepare(self, held_out: float, threads: Threads) -> TrainingSet:
         observation = one_image(self.image)
+        check_band_order(observation, psf=self.psf)
         image = calibrate(observation, threads=threads).require_data()
         real_sources = CGODetector(n_threads=threads.count).detect(image.cube).segments.labels > 0
         instrument = Instrument.measure(image, self.psf)
