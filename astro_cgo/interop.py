@@ -11,17 +11,28 @@ if TYPE_CHECKING:
     from photutils.segmentation import SegmentationImage, SourceCatalog
 
 
-def segmentation_image(labels: NDArray, deblended: dict[int, NDArray] | None = None) -> "SegmentationImage":
-    """Wrap a label image. ``deblended`` holds the labels into which each parent was split."""
-    import photutils.segmentation
+def segmentation_image(labels: NDArray) -> "SegmentationImage":
+    from photutils.segmentation import SegmentationImage
 
-    image = photutils.segmentation.SegmentationImage(labels)
+    return SegmentationImage(labels)
+
+
+def deblended_segmentation(labels: NDArray, present: NDArray, deblended: dict[int, NDArray]) -> "SegmentationImage":
+    """Wrap a label image as photutils' own finders do, which spares a search for the labels that are ``present``.
+
+    ``deblended`` holds the labels into which each parent was split. photutils has no public way to record those.
+    """
+    from photutils import segmentation
+
+    kind = segmentation.SegmentationImage
+    if not hasattr(kind, "_from_data"):  # photutils 3.0
+        image = object.__new__(kind)
+        vars(image).update(_data=labels, labels=present, _deblend_label_map=deblended)
+        return image
+    image = kind._from_data(labels, labels=present, deblend_label_map=deblended)
     if deblended:
-        # photutils has no public way to record these. It has had the flags since 3.1.
-        image._deblend_label_map = deblended
-        if hasattr(image, "_flags_map"):
-            children = np.concatenate(list(deblended.values())).tolist()
-            image._flags_map = dict.fromkeys(children, photutils.segmentation.SEGMENTATION_FLAGS.DEBLENDED)
+        children = np.concatenate(list(deblended.values())).tolist()
+        image._flags_map = dict.fromkeys(children, segmentation.SEGMENTATION_FLAGS.DEBLENDED)
     return image
 
 

@@ -65,7 +65,8 @@ def register(
         result[index] = _resample(band, measured, target, partial)
         height, width = grid.shape
         notes.append(f"{band.name}: registered onto the common grid of {width} x {height} pixels{remark}")
-    return Observation(tuple(replace(band, wcs=grid.wcs) for band in result), grid.wcs, tuple(notes))
+    placed = tuple(band if band.wcs is grid.wcs else replace(band, wcs=grid.wcs) for band in result)
+    return Observation(placed, grid.wcs, tuple(notes))
 
 
 def _needs_resampling(band: Band, grid: Grid) -> bool:

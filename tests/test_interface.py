@@ -13,7 +13,9 @@ from photutils.utils import NoDetectionsWarning
 from scipy import ndimage
 
 from astro_cgo import CGODetector
+from astro_cgo.calibration.calibrate import calibrate
 from astro_cgo.errors import AstroCGOError, TooLargeError
+from astro_cgo.registration import observe
 
 
 def assert_same_sources(one, other):
@@ -221,3 +223,9 @@ def test_bad_input(call, message):
 def test_too_large(shape):
     with pytest.raises(TooLargeError, match="limit"):
         CGODetector()(np.broadcast_to(np.float32(1), shape))
+
+
+def test_a_search_leaves_the_calibrated_image_as_it_was(kind, field):
+    image = kind().detect(field.data)._image
+    assert_array_equal(image.snr, calibrate(observe(field.data)).snr)
+    assert not any(array.flags.writeable for array in (image.snr, image.bands[0].snr, image.bands[0].data))

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from photutils.segmentation import SourceFinder, deblend_sources, detect_sources, make_2dgaussian_kernel
 from photutils.segmentation.tests import test_detect
 
-from astro_cgo import CGODetector, Flag
+from astro_cgo import CGODetector, Flag, deblend_with_prior
 from astro_cgo.segmentation.lineage import deblended_image
 from astro_cgo.segmentation.segments import label_islands
 
@@ -124,3 +124,12 @@ def test_photutils_flags_the_deblended(field):
     assert 0 < blended.sum() < len(blended)
     for catalog in (result.catalog, SourceCatalog(field.data[0], result.segmentation)):
         assert_array_equal(catalog.flags & SEGMENTATION_FLAGS.DEBLENDED > 0, blended)
+
+
+def test_a_prior_records_what_it_split(field):
+    first = CGODetector()(field.data)
+    second = deblend_with_prior(field.data, first, field.truth["x", "y"])
+    assert_array_equal(second.labels, np.unique(second.data)[1:])
+    assert set(second.labels) - set(first.labels) < set(second.deblended_labels)
+    for child, parent in second.deblended_label_to_parent.items():
+        assert (first.data[second.data == child] == parent).all()

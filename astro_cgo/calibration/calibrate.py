@@ -39,7 +39,8 @@ def calibrate(
     """Measure the sky, the noise and, unless ``fwhm`` gives it, each band's PSF width."""
     given = observation.bands
     bands = [CalibratedBand(band, band.fwhm or parameters.default_fwhm) for band in given]
-    used, scalings, planes, grids = _load_bands(observation, threads, parameters)
+    workspace = np.empty((1 + len(given), *observation.shape), np.float32)
+    used, scalings, planes, grids = _load_bands(observation, workspace[1:], threads, parameters)
     if not used:
         return CalibratedImage(tuple(bands), observation.wcs, _notes(observation, bands))
 
@@ -58,13 +59,14 @@ def calibrate(
     else:
         widths = [fwhm[index] for index in used]
     for index, band, width in zip(used, measured, widths, strict=True):
-        bands[index] = replace(band, fwhm=width)
+        bands[index] = band if band.fwhm == width else replace(band, fwhm=width)
     colour = np.array([given[index].colour for index in used], float)
     return CalibratedImage(
         tuple(bands),
         observation.wcs,
         _notes(observation, bands),
         snr=read_only(planes),
+        workspace=workspace[: 1 + len(used)],
         depth=read_only(depth),
         sky_sample=sources.sky_sample,
         bright_blocks=read_only(sources.bright_blocks),
@@ -73,11 +75,10 @@ def calibrate(
 
 
 def _load_bands(
-    observation: Observation, threads: Threads, parameters: CalibrationParameters
+    observation: Observation, planes: NDArray, threads: Threads, parameters: CalibrationParameters
 ) -> tuple[list[int], list[Scaling], NDArray, NDArray]:
     """Return the indices of the bands that are not blank, with their scalings, working copies and grids."""
     given = observation.bands
-    planes = np.empty((len(given), *observation.shape), np.float32)
     grids = empty_grids(len(given), observation.shape)
     scalings = threads.map(lambda index: load(given[index], planes[index], grids[index], parameters), range(len(given)))
     used = [index for index, scaling in enumerate(scalings) if scaling is not None]

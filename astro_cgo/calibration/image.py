@@ -187,6 +187,8 @@ class CalibratedImage:
         What was taken as what, and what was corrected.
     snr : ndarray
         The ``snr`` of the `usable` bands, as a (band, y, x) cube.
+    workspace : ndarray
+        The memory of ``snr``, after one spare plane. Only a caller that is discarding the image may write to it.
     depth : ndarray
         For each usable band and block, the band's typical noise over the local one; 0 where it has no data.
     sky_sample : `SkySample`
@@ -201,6 +203,7 @@ class CalibratedImage:
     wcs: Any
     notes: tuple[str, ...]
     snr: Any = None
+    workspace: Any = None
     depth: Any = None
     sky_sample: Any = None
     bright_blocks: Any = None

@@ -17,7 +17,6 @@ from ..io.request import Request
 from ..io.results.destination import Destination
 from ..io.results.layout import chip_notes
 from ..io.results.reader import catalog_record
-from ..io.tables import read_table_or_image
 from ..result import ChipResults, Result
 from ..result.chips import result_of_chip, write_as_made
 from .options import given, input_files, make_detector, make_request, say
@@ -70,6 +69,8 @@ def detect(options: Namespace) -> None:
 
 
 def _read_prior(path: Path) -> Any:
+    from ..io.tables import read_table_or_image
+
     if not path.is_dir():
         return read_table_or_image(path)
     saved = Result.read(path)

@@ -74,17 +74,23 @@ def find_labels(observation: Observation, job: Job, threads: Threads) -> tuple[N
     """Return the labels and their number, doing no more than that needs."""
     if job.footprint is not None and (job.contrast == NO_DEBLENDING or not job.footprint.any()):
         return find_islands(job.footprint, job.least_detection, job.connectivity, threads)
-    segments = find_sources(calibrate(observation, job.fwhm, threads), job, threads).segments
+    segments = find_sources(calibrate(observation, job.fwhm, threads), job, threads, discard_image=True).segments
     return segments.labels, len(segments.seed)
 
 
-def find_sources(image: CalibratedImage, job: Job, threads: Threads) -> Found:
-    """Find the sources of a calibrated image."""
+def find_sources(image: CalibratedImage, job: Job, threads: Threads, *, discard_image: bool = False) -> Found:
+    """Find the sources of a calibrated image. ``discard_image`` is as for `make_channels`."""
     if image.usable:
         # Pipelines that give a threshold have smoothed the image already.
         smoothed = job.footprint is not None
         channels = make_channels(
-            image, job.alpha, threads, smoothed=smoothed, coadd=job.needs_coadd, parameters=job.filtering
+            image,
+            job.alpha,
+            threads,
+            smoothed=smoothed,
+            coadd=job.needs_coadd,
+            discard_image=discard_image,
+            parameters=job.filtering,
         )
         weights = channels.weights
         snr = channels.matched

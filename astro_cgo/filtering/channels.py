@@ -98,14 +98,20 @@ def make_channels(
     *,
     smoothed: bool = False,
     coadd: bool = False,
+    discard_image: bool = False,
     parameters: FilterParameters = DEFAULT_FILTERING,
 ) -> Channels:
     """Filter each band for compact sources, combine the bands, and find the S/N that noise passes at a rate ``alpha``.
 
     Data that are ``smoothed`` already get little filtering. ``coadd`` asks for `Channels.coadd`.
+    A caller that made the image, and will not use its pixels again, may say ``discard_image``. The channels then
+    take over its memory, which saves a tenth of the time of a search.
     """
     filters = [_choose_filter(band, smoothed, parameters) for band in image.usable]
-    bands, band_noise, band_skew = _filter_bands(image, filters, threads)
+    # In the image's own workspace, each band is filtered into the plane before its own, and their sum takes the last.
+    workspace = image.workspace if discard_image and not coadd else np.empty_like(image.workspace)
+    bands = workspace[:-1]
+    band_noise, band_skew = _filter_bands(image, filters, bands, threads)
     colour = image.colour
     if colour is None:
         colour = _typical_colour(bands, band_noise, image.bright_blocks, parameters)
@@ -128,8 +134,11 @@ def make_channels(
     roughness = max(x_gradient * y_gradient / scatter**2, 0.25 / blur_variance)
 
     threshold, chi_offset = _thresholds(alpha, roughness, scatter, colour, band_skew, parameters)
-    matched = _combine(bands, band_noise, weights, 1 / scatter, threads, chi_offset, threshold)
+    matched = _combine(bands, band_noise, weights, 1 / scatter, workspace[-1], threads, chi_offset, threshold)
     pixel_noise = 1 / float(shares @ band_noise)
+    unfiltered = None
+    if coadd:
+        unfiltered = _combine(image.snr, band_noise, weights, 1 / pixel_noise, np.empty_like(matched), threads)
     return Channels(
         matched=matched,
         sample=sky.pixels,
@@ -142,7 +151,7 @@ def make_channels(
         psf_sigma=psf_sigma,
         filter_sigma=filter_sigma,
         pixel_noise=pixel_noise,
-        coadd=_combine(image.snr, band_noise, weights, 1 / pixel_noise, threads) if coadd else None,
+        coadd=unfiltered,
         parameters=parameters,
     )
 
@@ -176,10 +185,9 @@ def _choose_filter(band: CalibratedBand, smoothed: bool, parameters: FilterParam
 
 
 def _filter_bands(
-    image: CalibratedImage, filters: list[_BandFilter], threads: Threads
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Return the filtered bands, and the standard deviation and the skewness of each one's noise."""
-    filtered = np.empty_like(image.snr)
+    image: CalibratedImage, filters: list[_BandFilter], filtered: NDArray, threads: Threads
+) -> tuple[NDArray, NDArray]:
+    """Fill the cube ``filtered``, and return the standard deviation and the skewness of each band's noise in it."""
     noise = np.empty(len(filters))
     skew = np.empty(len(filters))
     for row, (band, chosen) in enumerate(zip(image.usable, filters, strict=True)):
@@ -188,7 +196,7 @@ def _filter_bands(
         measured_noise = kernels.sample_scatter(filtered[row], image.sky_sample.outside(band.missing).pixels)
         noise[row] = max(measured_noise, white_noise)
         skew[row] = FILTERED_SKEW * white_noise * band.noise_stats.skewness
-    return filtered, noise, skew
+    return noise, skew
 
 
 def _typical_colour(bands: NDArray, noise: NDArray, bright_blocks: NDArray, parameters: FilterParameters) -> NDArray:
@@ -222,11 +230,11 @@ def _combine(
     noise: NDArray,
     weights: NDArray,
     scale: float,
+    out: NDArray,
     threads: Threads,
     chi_offset: float = math.inf,
     snr_threshold: float = 0.0,
 ) -> NDArray:
-    """Return the bands' weighted sum times ``scale`` or, where that is higher, their chi less ``chi_offset``."""
-    out = np.empty(bands.shape[1:], np.float32)
+    """Return, in ``out``, the bands' weighted sum times ``scale`` or, if higher, their chi less ``chi_offset``."""
     threads.strips(partial(kernels.combine, bands, noise, weights, scale, chi_offset, snr_threshold, out), out.shape)
     return out

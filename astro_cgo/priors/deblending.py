@@ -25,6 +25,7 @@ from ..registration import observe
 from ..scene.candidates import Candidates, peak_positions
 from ..scene.fitting import Scene
 from ..segmentation.footprints import whole_islands
+from ..segmentation.lineage import children_by_parent
 from ..segmentation.proximity import suppress_circles
 from ..segmentation.segments import Segments, connect, label_islands, spread
 from .parameters import DEFAULT_DEBLENDING, DeblendParameters
@@ -129,7 +130,9 @@ def deblend_with_prior(
         added = split_segments(image, labels, len(old_names) - 1, prior, int(connectivity), threads)
     names = np.concatenate([old_names, old_names[-1] + np.arange(1, len(added.seed) + 1)])
     dtype = np.int32 if names[-1] <= np.iinfo(np.int32).max else np.int64
-    return interop.segmentation_image(names.astype(dtype)[labels])
+    names = names.astype(dtype)
+    parents = np.concatenate([old_names, old_names[added.parent]])
+    return interop.deblended_segmentation(names[labels], names[1:], children_by_parent(names[1:], parents[1:]))
 
 
 def _consecutive_labels(given: Any, shape: tuple[int, ...]) -> tuple[NDArray, NDArray]:

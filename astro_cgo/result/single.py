@@ -23,7 +23,6 @@ from ..io.locking import claimed
 from ..io.results import reader, writer
 from ..io.results.destination import Destination
 from ..io.results.layout import make_record, segments_table
-from ..priors.deblending import split_segments
 from ..registration import observe
 from ..segmentation.lineage import deblended_image
 from ..segmentation.segments import Segments
@@ -224,6 +223,8 @@ class Result:
         ~astro_cgo.errors.InputError
             If the result was read from a folder, and so lacks the bands' pixels.
         """
+        from ..priors.deblending import split_segments  # most commands have no prior, and start sooner without
+
         image = self._searched_image()
         labels = self.segments.labels.copy()
         with Threads(self._measurements.n_threads) as threads:
