@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .priors.deblending import deblend_with_prior
     from .result import ChipResults, Result
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Band",
     "CGODetector",
