@@ -1,5 +1,7 @@
 """Files of archives that nothing describes, where the pixels must decide."""
 
+import itertools
+
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -234,6 +236,26 @@ def test_real_noise_planes_without_their_names(shared, save, image, other):
 def test_real_bands_without_their_names(shared, save, pattern):
     images = [fits.getdata(path) for path in sorted((shared / "real").glob(pattern))]
     assert len(read(save(f"{index}.fits", image) for index, image in enumerate(images)).bands) == len(images)
+
+
+# An even plane that shares neither its noise nor its level with a resampled image looks like a deeper exposure.
+@pytest.mark.parametrize(
+    ("signal", "smoothing", "depth"),
+    [
+        *itertools.product(["absolute", "positive"], [0, 0.8], [1.0, DEPTH]),
+        *(("another exposure", *case) for case in [(0, 1.0), (0, DEPTH), (0.8, DEPTH)]),
+    ],
+)
+@pytest.mark.parametrize("power", [1, 0.5, -1])
+def test_a_noise_plane_that_shows_the_sources_is_no_band(save, smoothing, depth, power, signal):
+    image = ndimage.gaussian_filter(LIGHT + SIGMA * noise(1) / depth**0.5, smoothing)
+    counts = {"absolute": abs(image), "positive": image.clip(0), "another exposure": LIGHT + noise(9)}[signal]
+    files = save("a_one.fits", image), save("a_two.fits", (SIGMA**2 / depth + counts / 20) ** power)
+    try:
+        outcome = len(read(files).bands)
+    except InputError as error:
+        outcome = "stopped" if "holds no sky" in str(error) else error
+    assert outcome in (1, "stopped")
 
 
 def test_a_weight_that_is_a_variance(save):

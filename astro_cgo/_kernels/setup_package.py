@@ -19,7 +19,8 @@ DIRECTIVES |= {"boundscheck": CHECKED, "initializedcheck": CHECKED}
 def get_extensions() -> list[Extension]:
     extensions = []
     for source in sorted(HERE.glob("*.pyx")):
-        name, flags = f"astro_cgo._kernels.{source.stem}", [*FLAGS, *SANITIZER]
+        name = f"astro_cgo._kernels.{source.stem}"
+        flags = [*FLAGS, *SANITIZER]
         extensions.append(Extension(name, [source.as_posix()], extra_compile_args=flags, extra_link_args=SANITIZER))
         vars(extensions[-1])["cython_directives"] = DIRECTIVES
     return extensions

@@ -216,7 +216,7 @@ def _is_companion(look: _Sample, sky: _Sample) -> bool:
     if correlation > FULL_CORRELATION:
         return _is_the_derived_one(look, sky)
     if correlation < -MIN_CORRELATION:  # no two skies have opposite noise, but a weight falls where its image rises
-        return not sky.plane.chosen and look.source_count <= sky.source_count
+        return sky.is_sky_subtracted or (not sky.plane.chosen and look.source_count <= sky.source_count)
     if not _shows_sources_of(look, sky):
         return _is_sourceless_companion(look, sky)
 
@@ -225,6 +225,8 @@ def _is_companion(look: _Sample, sky: _Sample) -> bool:
         return False
     if correlation > MIN_CORRELATION and not sky.is_crowded:
         return sky.is_sky_subtracted or bool(_role_by_level(look, sky, LOOSE_FACTOR))
+    if sky.is_sky_subtracted and _role_by_pattern(look, sky):  # resampling may have changed the level
+        return True
     return bool(_role_by_level(look, sky) and (_is_paired(look, sky) or _role_by_pattern(look, sky)))
 
 

@@ -55,7 +55,8 @@ def find_header(
 
     Of equal lines the last wins, and of equal separators the first. A comment serves if no other line does.
     """
-    best, best_rank = None, (False, 0)
+    best = None
+    best_rank = (False, 0)
     for index, line in enumerate(lines[:MAX_PREAMBLE]):
         commented = line.lstrip().startswith("#")
         if best is not None and not COMMENT.match(line) and is_data(split_line(line, best.separator)):
@@ -64,7 +65,8 @@ def find_header(
             names = split_line(line.lstrip(" #") if commented else line, separator)
             points = score(names)
             if points > 0 and (not commented, points) >= best_rank:
-                best, best_rank = Header(without_padding(names), separator, index + 1), (not commented, points)
+                best = Header(without_padding(names), separator, index + 1)
+                best_rank = (not commented, points)
     return best
 
 
@@ -76,7 +78,8 @@ def without_padding(cells: list[str]) -> list[str]:
 def read_rows(lines: Sequence[str], header: Header, origin: str) -> list[Row]:
     """Return the rows below a header that are not blank or comments. None has more cells than the header."""
     width = len(header.names)
-    rows, hashed = [], []
+    rows = []
+    hashed = []
     numbered = itertools.islice(enumerate(lines, 1), header.start, None)
     for number, line in numbered:
         if COMMENT.match(line) or RULER.fullmatch(line):
