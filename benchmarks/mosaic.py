@@ -9,13 +9,12 @@ from pathlib import Path
 import common  # noqa: F401
 import numpy as np
 import psutil
-from astro_cgo.survey.files import RECORD, ImageFile
 from astropy.io import fits
 
 import astro_cgo
+from astro_cgo.io.fits_writing import Strips, append_image
 from astro_cgo.simulate import Survey, simulate_field
 from astro_cgo.survey import detect_mosaic
-from astro_cgo.survey.boxes import Box
 
 
 def seams(folder):
@@ -40,22 +39,17 @@ def seams(folder):
         )
 
 
-def write(path, shape, patch, corners):
-    """Write a sparse FITS file with copies of a patch."""
-    file = ImageFile(path, RECORD, shape, ">f4")
-    with path.open("wb") as stream:
-        stream.truncate(file.end)
-    file.write_header(fits.Header(), 0)
-    for y, x in corners:
-        file.write(patch, Box(y, y + patch.shape[-2], x, x + patch.shape[-1]))
+def write(path, shape, strips):
+    with path.open("wb") as file:
+        append_image(file, Strips(shape, np.float32, strips), fits.Header(), primary=True)
     return path
 
 
 def tiled_field(folder, count):
+    """Write a mosaic of copies of one field."""
     patch, side = simulate_field(Survey(gradient=0), (2000, 2000), seed=5).data, 2000 * count
-    return write(
-        folder / f"{side}.fits", (3, side, side), patch, [(2000 * y, 2000 * x) for y, x in np.ndindex(count, count)]
-    )
+    strips = (np.tile(band, count) for band in patch for _ in range(count))
+    return write(folder / f"{side}.fits", (3, side, side), strips)
 
 
 def command(path, *options):
@@ -88,9 +82,9 @@ def workers(folder):
 
 def huge(folder):
     field, side = simulate_field("single", (600, 600), seed=2), 46400
-    seconds, peak = command(
-        write(folder / "huge.fits", (side, side), field.data[0], [(side - 600,) * 2]), "--workers", "2"
-    )
+    padding = np.broadcast_to(np.float32(0), (side - 600, side))  # which takes no room on the disk
+    path = write(folder / "huge.fits", (side, side), [padding, np.pad(field.data[0], [(0, 0), (side - 600, 0)])])
+    seconds, peak = command(path, "--workers", "2")
     table, bright = fits.getdata(folder / "out" / "catalog.fits"), field.truth[field.truth["snr"] > 100]
     offsets = np.hypot(*(table[f"{axis}_centroid"] - (side - 600) - np.array(bright[axis])[:, None] for axis in "xy"))
     print(

@@ -23,9 +23,9 @@ pytest.importorskip("distributed")
 
 import dask.array
 
+from astro_cgo.io.manifest import read_manifest
 from astro_cgo.survey import assembly, cluster, detect_batch, detect_mosaic, tile_images, windows
 from astro_cgo.survey.boxes import Box
-from astro_cgo.survey.manifest import read_manifest
 from astro_cgo.survey.stitching import Numbering
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")

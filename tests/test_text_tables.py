@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 
 from astro_cgo.astrometry.grid import Grid
 from astro_cgo.errors import InputError, MissingExtraError
+from astro_cgo.io.manifest import read_manifest
 from astro_cgo.labels.truth import read_truth
-from astro_cgo.survey.manifest import read_manifest
 from astro_cgo.tables.positions import pixel_positions
 from astro_cgo.tables.reader import read_table
 

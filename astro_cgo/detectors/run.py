@@ -80,6 +80,7 @@ def find_labels(observation: Observation, job: Job, threads: Threads) -> tuple[N
 
 def find_sources(image: CalibratedImage, job: Job, threads: Threads, *, discard_image: bool = False) -> Found:
     """Find the sources of a calibrated image. ``discard_image`` is as for `make_channels`."""
+    missing = image.missing if job.footprint is None else None
     if image.usable:
         # Pipelines that give a threshold have smoothed the image already.
         smoothed = job.footprint is not None
@@ -94,8 +95,9 @@ def find_sources(image: CalibratedImage, job: Job, threads: Threads, *, discard_
         )
         weights = channels.weights
         snr = channels.matched
-        segments = job.segment(channels, job.connectivity, threads)
         unknown = union(*(mask for band in image.bands for mask in (band.missing, band.saturated)))
+        del image  # frees the unfiltered bands before the search, unless the caller keeps them
+        segments = job.segment(channels, job.connectivity, threads)
         if unknown is not None:
             segments = join_pieces(segments, unknown, channels, job.saturation)
     else:
@@ -106,7 +108,7 @@ def find_sources(image: CalibratedImage, job: Job, threads: Threads, *, discard_
     if job.has_limits:
         segments = _apply_limits(segments, snr, job, threads)
     # Gaps were filled so that a source could be found across them, but they belong to no segment.
-    if job.footprint is None and (missing := image.missing) is not None:
+    if missing is not None:
         segments.labels[missing] = 0
         segments = segments.keep(segments.areas() >= min(job.least_detection, job.least_part), threads)
     return Found(segments, weights)

@@ -15,6 +15,7 @@ from ..astrometry import sizes
 from ..errors import AstroCGOError, InputError
 from ..image.band import Observation
 from ..io.locking import claimed
+from ..io.manifest import read_manifest
 from ..io.overwriting import check_writable, file_identities
 from ..io.reader import read_request
 from ..io.request import Request
@@ -24,7 +25,6 @@ from ..io.staging import staged
 from ..result import Result
 from ..result.chips import write_as_made
 from .cluster import compute
-from .manifest import read_manifest
 from .resuming import fingerprint, for_workers
 from .sources import stamp
 

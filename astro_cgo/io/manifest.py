@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..io.request import Request
 from ..tables.cells import COMMENT, Header, Row, find_header, read_rows, split_line, without_padding
 from ..tables.reader import read_text, reading_table
+from .request import Request
 
 NAME_COLUMNS = ("name", "field", "id", "tile")  # by preference
 FILE_COLUMNS = ("files", "file", "images", "image", "path", "filename")
