@@ -23,3 +23,10 @@ def number_within(name: str, value: Any, low: float, high: float) -> float:
     if not _is_number(value) or not low <= value <= high:
         raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
+
+
+def check_connectivity(connectivity: Any) -> int:
+    """Return 4 or 8. The message keeps the words of photutils'."""
+    if connectivity not in (4, 8):
+        raise InputError(f"Invalid connectivity={connectivity}: it must be 4 or 8")
+    return int(connectivity)

@@ -4,11 +4,10 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from PIL import Image, ImageDraw, PngImagePlugin
+from PIL import Image, ImageDraw
 
-from ._signature import SIGNATURE
 from .catalog.measurements import Measurements
-from .plot import picture
+from .plot import picture, save_png
 
 SHEET_SIDE = 2000  # about the most pixels along a side of the sheet
 GAP = 8  # pixels between the pictures
@@ -37,6 +36,4 @@ def save_contact_sheet(thumbnails: Mapping[str, Image.Image], counts: Mapping[st
         left, top = GAP + column * width, row * height
         pen.text((left, top + 3), f"{chip}: {counts[chip]} sources", fill="black", font_size=CAPTION - 6)
         sheet.paste(image, (left, top + CAPTION))
-    text = PngImagePlugin.PngInfo()
-    text.add_text("Software", SIGNATURE)
-    sheet.save(path, format="png", compress_level=1, pnginfo=text)
+    save_png(sheet, path)

@@ -183,6 +183,11 @@ def _save(rgb: NDArray, scale: float, shape: tuple[int, ...], wcs: Any, title: s
     size = max(right - left, 1), max(top - bottom, 1)
     fitted = Image.fromarray(rgb[::-1]).resize(size, Image.Resampling.NEAREST, crop)
     page.paste(fitted, (left, page.height - top))
+    save_png(page, path)
+
+
+def save_png(image: Image.Image, path: Path) -> None:
+    """Write a picture quickly, with the mark by which a later run knows it as ours."""
     text = PngImagePlugin.PngInfo()
     text.add_text("Software", SIGNATURE)
-    page.save(path, format="png", compress_level=1, pnginfo=text)
+    image.save(path, format="png", compress_level=1, pnginfo=text)

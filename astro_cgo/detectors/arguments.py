@@ -24,13 +24,6 @@ def either_spelling(name: str, value: Any, old_name: str, old_value: Any, defaul
     return old_value
 
 
-def check_connectivity(connectivity: Any) -> int:
-    """Return 4 or 8."""
-    if connectivity not in (4, 8):
-        raise InputError(f"Invalid connectivity={connectivity}: it must be 4 or 8")
-    return int(connectivity)
-
-
 def check_mask(mask: Any) -> None:
     """Raise if a mask, or every band's, leaves no pixel."""
     if mask is None:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._numbers import number_within, whole_number
+from .._numbers import check_connectivity, number_within, whole_number
 from .._threads import Threads
 from ..astrometry import sizes
 from ..astrometry.grid import Grid
@@ -105,7 +105,7 @@ class Detector(ABC):
         self.alpha = number_within("alpha", alpha, *ALPHA_RANGE)
         self.fwhm = sizes.psf_widths(fwhm)
         self.n_threads = None if n_threads is None else whole_number("n_threads", n_threads)
-        self.connectivity = arguments.check_connectivity(connectivity)
+        self.connectivity = check_connectivity(connectivity)
         self.deblend = bool(deblend)
         self.contrast = None if contrast is None else number_within("contrast", contrast, 0, 1)
 
@@ -198,7 +198,7 @@ class Detector(ABC):
         if n_pixels is not None:
             detector.n_pixels = sizes.least_areas(n_pixels)
         if connectivity is not None:
-            detector.connectivity = arguments.check_connectivity(connectivity)
+            detector.connectivity = check_connectivity(connectivity)
         return detector._label(data, threshold, mask)
 
     def detect(

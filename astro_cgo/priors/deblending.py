@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from .. import interop
+from .._numbers import check_connectivity
 from .._threads import Threads
 from ..astrometry.grid import Grid
 from ..astrometry.sizes import psf_widths
@@ -120,14 +121,13 @@ def deblend_with_prior(
     """
     if not interop.is_segmentation_image(segmentation_image):
         raise InputTypeError(f"segmentation_image must be a SegmentationImage, not {type(segmentation_image).__name__}")
-    if connectivity not in (4, 8):
-        raise InputError(f"Invalid connectivity={connectivity}: it must be 4 or 8")
+    connectivity = check_connectivity(connectivity)
     observation = observe(data, mask=mask, wcs=wcs, background=background)
     labels, old_names = _consecutive_labels(segmentation_image.data, observation.shape)
     widths = _psf_widths(fwhm, observation)
     with Threads(n_threads) as threads:
         image = calibrate(observation, widths, threads)
-        added = split_segments(image, labels, len(old_names) - 1, prior, int(connectivity), threads)
+        added = split_segments(image, labels, len(old_names) - 1, prior, connectivity, threads)
     names = np.concatenate([old_names, old_names[-1] + np.arange(1, len(added.seed) + 1)])
     dtype = np.int32 if names[-1] <= np.iinfo(np.int32).max else np.int64
     names = names.astype(dtype)
